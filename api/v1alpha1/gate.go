@@ -1,0 +1,61 @@
+package v1alpha1
+
+// Check names one preflight check.
+type Check string
+
+// The checks that a policy, the skip annotation or --machineset-preflight-checks can name.
+const (
+	ControlPlaneIsStable    Check = "ControlPlaneIsStable"
+	KubernetesVersionSkew   Check = "KubernetesVersionSkew"
+	KubeadmVersionSkew      Check = "KubeadmVersionSkew"
+	ControlPlaneVersionSkew Check = "ControlPlaneVersionSkew"
+	ExternalHold            Check = "ExternalHold"
+)
+
+const (
+	// HoldAnnotationPrefix, followed by an owner's name, holds the MachineSet, pool or Cluster that
+	// carries it. The value is the reason shown.
+	HoldAnnotationPrefix = "hold." + Group + "/"
+
+	// HeldAnnotation marks a MachineSet whose disable-machine-create annotation is ours. The value
+	// is what the MachineSet's owner wants there, and is put back on release.
+	HeldAnnotation = Group + "/held"
+
+	// HeldUnset is the value of HeldAnnotation when the owner wants no annotation at all.
+	HeldUnset = "unset"
+
+	// ReplicasKeptAnnotation marks a MachineSet that a rollout was not allowed to scale down.
+	// Removing it is the write that makes Cluster API try again.
+	ReplicasKeptAnnotation = Group + "/replicas-kept"
+)
+
+// PreflightChecksPassedCondition, on a MachineSet or MachineDeployment, says whether it could grow now.
+const (
+	PreflightChecksPassedCondition = "PreflightChecksPassed"
+
+	// PreflightChecksPassedReason means that no check fails.
+	PreflightChecksPassedReason = "Passed"
+	// PreflightCheckWarningReason means that nothing holds, but the message has something to fix.
+	PreflightCheckWarningReason = "PassedWithWarnings"
+	// PreflightCheckFailedReason means that a check holds. MachinesCreatedCondition uses it too.
+	PreflightCheckFailedReason = "PreflightCheckFailed"
+)
+
+// MachinesCreatedCondition, on a MachineSet or MachineDeployment, says whether the requested Machines exist.
+const (
+	MachinesCreatedCondition = "MachinesCreated"
+
+	// MachinesCreatedReason means that they do.
+	MachinesCreatedReason = "Created"
+	// CreatingReason means that they are on their way.
+	CreatingReason = "Creating"
+	// CreationDisabledReason means that the MachineSet's owner has set disable-machine-create.
+	CreationDisabledReason = "CreationDisabled"
+)
+
+// Reasons of the gate's events.
+const (
+	ScaleUpHeldEvent        = "ScaleUpHeld"
+	ScaleUpReleasedEvent    = "ScaleUpReleased"
+	RemediationWaitingEvent = "RemediationWaiting"
+)

@@ -1,0 +1,75 @@
+package preflight
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// ControlPlane is what a control plane object says of itself. It is zero for a Cluster without one.
+type ControlPlane struct {
+	Ref Ref
+	// Problem says why the control plane could not be read.
+	Problem string
+	// Initialized comes from the Cluster, where it never flaps.
+	Initialized bool
+	Desired     string
+	Running     []string
+}
+
+// Span is the range of versions that a control plane runs, or is about to.
+type Span struct {
+	// Oldest is the oldest running version.
+	Oldest Version
+	// Newest is the newest running or desired version.
+	Newest Version
+}
+
+// Upgrading reports whether the control plane has yet to settle on one version.
+func (s Span) Upgrading() bool { return s.Oldest.Compare(s.Newest) != 0 }
+
+// Kubernetes reports whether the numbers are Kubernetes' own. ROSA gives OpenShift's.
+func (s Span) Kubernetes() bool { return s.Newest.Major == 1 }
+
+var (
+	// ErrNoControlPlane means that the Cluster names no control plane.
+	ErrNoControlPlane = errors.New("the Cluster has no controlPlaneRef")
+	// ErrNoVersion means that the control plane states no version.
+	ErrNoVersion = errors.New("the control plane states no version")
+)
+
+// Span returns the versions that the control plane stands at.
+func (c ControlPlane) Span() (Span, error) {
+	switch {
+	case c.Problem != "":
+		return Span{}, errors.New(c.Problem)
+	case c.Ref.Name == "":
+		return Span{}, ErrNoControlPlane
+	}
+
+	var running []Version
+	// Many providers report a version before any API server answers.
+	if c.Initialized || c.Desired == "" {
+		for _, text := range c.Running {
+			v, err := ParseVersion(text)
+			if err != nil {
+				return Span{}, fmt.Errorf("the status of %s is wrong: %w", c.Ref, err)
+			}
+			running = append(running, v)
+		}
+	}
+	all := running
+	if c.Desired != "" {
+		desired, err := ParseVersion(c.Desired)
+		if err != nil {
+			return Span{}, fmt.Errorf("spec.version of %s is wrong: %w", c.Ref, err)
+		}
+		if all = append(slices.Clip(running), desired); len(running) == 0 {
+			running = all
+		}
+	}
+	if len(all) == 0 {
+		return Span{}, ErrNoVersion
+	}
+	return Span{Oldest: slices.MinFunc(running, Version.Compare), Newest: slices.MaxFunc(all, Version.Compare)}, nil
+}

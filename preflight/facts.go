@@ -1,0 +1,75 @@
+// Package preflight holds the rules: facts in, verdict out. It has no client, clock or feature gate,
+// so the reconcilers, the webhooks and the CLI all reach the same verdict from the same facts.
+package preflight
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Facts is everything that decides whether one MachineSet may create Machines.
+type Facts struct {
+	ControlPlane ControlPlane
+	Topology     Topology
+	Pool         Pool
+
+	// Version is the version in the MachineSet's own template, if it has one.
+	Version string
+	// Kubeadm says that its Machines join through kubeadm.
+	Kubeadm bool
+
+	Holds  []Mark
+	Skip   Skip
+	Policy Policy
+}
+
+// Topology is the ClusterClass side of a Cluster. It is zero for a Cluster without one.
+type Topology struct {
+	// Version is where the whole cluster is going.
+	Version string
+	// Step is the control plane's current step in a chained upgrade.
+	Step string
+	// WorkerPlan lists the versions that workers have yet to receive.
+	WorkerPlan []string
+}
+
+// Pool is a MachineDeployment, or a MachineSet that none owns.
+type Pool struct {
+	Ref Ref
+	// Version is the version in the pool's template. Its older MachineSets may have others.
+	Version string
+	// Managed says that a ClusterClass topology sets the pool's version.
+	Managed bool
+	Paused  bool
+}
+
+// Ref names an object.
+type Ref struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
+
+func (r Ref) String() string { return r.Kind + " " + r.Name }
+
+// Kubectl returns a kubectl command on the object.
+func (r Ref) Kubectl(verb, args string) string {
+	return fmt.Sprintf("kubectl -n %s %s %s %s %s", r.Namespace, verb, strings.ToLower(r.Kind), r.Name, args)
+}
+
+// Mark is an annotation by which someone makes something wait, with their reason as its value.
+type Mark struct {
+	On     Ref
+	Key    string
+	Reason string
+}
+
+func (m Mark) String() string {
+	if m.Reason == "" {
+		return fmt.Sprintf("%s has the annotation %s", m.On, m.Key)
+	}
+	return fmt.Sprintf("%s has the annotation %s (%s)", m.On, m.Key, Quote(m.Reason))
+}
+
+// Removal returns the command that removes the annotation.
+func (m Mark) Removal() string { return m.On.Kubectl("annotate", m.Key+"-") }

@@ -1,0 +1,143 @@
+package observe
+
+import (
+	"cmp"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
+	"sigs.k8s.io/cluster-api/util/annotations"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/preflight"
+)
+
+// Cluster is one workload cluster, as read at one moment.
+type Cluster struct {
+	Key client.ObjectKey
+	// Object has only its name when Missing is set.
+	Object  *clusterv1.Cluster
+	Missing bool
+
+	ControlPlane preflight.ControlPlane
+	// Unwatched says that a provider's object could not be read for a cause, such as a missing
+	// permission, whose end no watch will announce.
+	Unwatched bool
+
+	Pools        []*Pool
+	MachinePools []*clusterv1.MachinePool
+	// Strays are the worker Machines that belong to no pool.
+	Strays []*clusterv1.Machine
+
+	options  Options
+	policies []*v1alpha1.PreflightPolicy
+	// templateSkips holds the skip annotation of each bootstrap template that was consulted.
+	templateSkips map[clusterv1.ContractVersionedObjectReference]preflight.Skip
+}
+
+// assemble groups the objects into pools. It goes by owners' names, since a move changes their UIDs.
+func (c *Cluster) assemble(deployments []*clusterv1.MachineDeployment, sets []*clusterv1.MachineSet, machines []*clusterv1.Machine) {
+	pools := map[string]*Pool{}
+	for _, md := range deployments {
+		pools[md.Name] = c.addPool(md, md)
+	}
+	setsByName := map[string]*Set{}
+	for _, ms := range sets {
+		pool := pools[ControllerName(ms, "MachineDeployment")]
+		if pool == nil {
+			pool = c.addPool(ms, nil)
+		}
+		setsByName[ms.Name] = &Set{Object: ms, Pool: pool}
+		pool.Sets = append(pool.Sets, setsByName[ms.Name])
+	}
+	for _, pool := range c.Pools {
+		slices.SortStableFunc(pool.Sets, func(a, b *Set) int { return cmp.Compare(a.Revision(), b.Revision()) })
+	}
+	for _, m := range machines {
+		if set := setsByName[ControllerName(m, "MachineSet")]; set != nil {
+			set.Machines = append(set.Machines, m)
+		} else if !metav1.HasLabel(m.ObjectMeta, clusterv1.MachineControlPlaneLabel) {
+			c.Strays = append(c.Strays, m)
+		}
+	}
+}
+
+func (c *Cluster) addPool(obj client.Object, md *clusterv1.MachineDeployment) *Pool {
+	pool := &Pool{Object: obj, Deployment: md, Cluster: c, Policy: c.policyFor(obj)}
+	c.Pools = append(c.Pools, pool)
+	return pool
+}
+
+func (c *Cluster) policyFor(pool client.Object) preflight.Policy {
+	var selecting []*v1alpha1.PreflightPolicy
+	for _, p := range c.policies {
+		if p.Spec.Selects(c.Object.Labels, pool.GetLabels()) {
+			selecting = append(selecting, p)
+		}
+	}
+	policy := preflight.Strictest(selecting)
+	policy.Disabled = c.options.Disabled
+	return policy
+}
+
+// ControllerName returns the name of the object's controller, if that is of the given Cluster API kind.
+func ControllerName(obj client.Object, kind string) string {
+	if owner := metav1.GetControllerOfNoCopy(obj); owner != nil && owner.Kind == kind {
+		return owner.Name
+	}
+	return ""
+}
+
+// Pool returns the pool whose MachineDeployment or standalone MachineSet is named, or nil.
+func (c *Cluster) Pool(ref preflight.Ref) *Pool {
+	for _, p := range c.Pools {
+		if p.Ref() == ref {
+			return p
+		}
+	}
+	return nil
+}
+
+// Set returns the named MachineSet, or nil.
+func (c *Cluster) Set(name string) *Set {
+	for _, p := range c.Pools {
+		for _, s := range p.Sets {
+			if s.Object.Name == name {
+				return s
+			}
+		}
+	}
+	return nil
+}
+
+// Frozen reports whether Cluster API has been told to leave the cluster alone, as during a move.
+// So must we. This is not the pause of a pool's rollouts.
+func (c *Cluster) Frozen() bool {
+	return ptr.Deref(c.Object.Spec.Paused, false) || Frozen(c.Object)
+}
+
+// Frozen reports whether an annotation tells controllers to leave this one object alone.
+func Frozen(obj client.Object) bool {
+	_, moving := obj.GetAnnotations()[clusterctlv1.DeleteForMoveAnnotation]
+	return moving || annotations.HasPaused(obj)
+}
+
+// Deleting reports whether the object's deletion has begun.
+func Deleting(obj client.Object) bool { return !obj.GetDeletionTimestamp().IsZero() }
+
+// Topology returns the ClusterClass side of the cluster.
+func (c *Cluster) Topology() preflight.Topology {
+	t := preflight.Topology{
+		Version: c.Object.Spec.Topology.Version,
+		Step:    c.Object.Annotations[clusterv1.ClusterTopologyUpgradeStepAnnotation],
+	}
+	if workers := c.Object.Status.Workers; workers != nil {
+		for _, step := range workers.UpgradePlan {
+			t.WorkerPlan = append(t.WorkerPlan, step.Version)
+		}
+	}
+	return t
+}

@@ -1,0 +1,176 @@
+// Package observe is the one reader: it turns a cluster's objects into the facts that the rules in
+// package preflight judge. It works through any client.Reader, be it a cache, an API server or files.
+//
+// The objects that it returns may be shared with a cache. Copy one before changing it.
+package observe
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/feature"
+	"github.com/capi-preflight/cluster-api-preflight/preflight"
+)
+
+// ClusterNameField is the field selector by which a Reader lists what belongs to a Cluster. The
+// client.Reader behind it must serve this field, with the values that ClusterName returns.
+const ClusterNameField = "spec.clusterName"
+
+// ClusterName returns the name of the Cluster that an object belongs to.
+func ClusterName(obj client.Object) string {
+	switch o := obj.(type) {
+	case *clusterv1.Cluster:
+		return o.Name
+	case *clusterv1.MachineDeployment:
+		return o.Spec.ClusterName
+	case *clusterv1.MachineSet:
+		return o.Spec.ClusterName
+	case *clusterv1.MachinePool:
+		return o.Spec.ClusterName
+	case *clusterv1.Machine:
+		return o.Spec.ClusterName
+	}
+	return obj.GetLabels()[clusterv1.ClusterNameLabel]
+}
+
+// ClusterKey returns the key of the Cluster that an object belongs to.
+func ClusterKey(obj client.Object) client.ObjectKey {
+	return client.ObjectKey{Namespace: obj.GetNamespace(), Name: ClusterName(obj)}
+}
+
+// Options are the fleet-wide settings that bear on a verdict.
+type Options struct {
+	Gates feature.Gates
+	// Disabled lists the checks that are off.
+	Disabled []v1alpha1.Check
+	// Declared judges the versions in specs alone, as if each control plane had reached its own.
+	// It is for manifests, whose status is missing or out of date.
+	Declared bool
+}
+
+// Reader reads clusters.
+type Reader struct {
+	Client client.Reader
+	Options
+}
+
+// Cluster reads one Cluster with all that belongs to it. Only a failed read is an error: whatever
+// is missing or malformed becomes a fact.
+//
+// Each of newer takes the place of the stored Cluster, MachineDeployment or MachineSet of its name,
+// or is added. That is how a webhook sees the world as it will be after a write.
+func (r Reader) Cluster(ctx context.Context, key client.ObjectKey, newer ...client.Object) (*Cluster, error) {
+	c := &Cluster{Key: key, options: r.Options}
+	if err := r.readCluster(ctx, c, newer); err != nil {
+		return nil, fmt.Errorf("reading Cluster %s: %w", key, err)
+	}
+
+	var (
+		deployments  clusterv1.MachineDeploymentList
+		sets         clusterv1.MachineSetList
+		machinePools clusterv1.MachinePoolList
+		machines     clusterv1.MachineList
+		policies     v1alpha1.PreflightPolicyList
+	)
+	inCluster := client.MatchingFields{ClusterNameField: key.Name}
+	if err := r.list(ctx, key, []client.ObjectList{&deployments, &sets, &machinePools, &machines}, inCluster); err != nil {
+		return nil, err
+	}
+	if err := r.list(ctx, key, []client.ObjectList{&policies}); err != nil {
+		return nil, err
+	}
+	c.policies = sorted(policies.Items, nil)
+	c.MachinePools = sorted(machinePools.Items, nil)
+	c.assemble(sorted(deployments.Items, newer), sorted(sets.Items, newer), sorted(machines.Items, nil))
+
+	// With every gate off, only traces are removed, and providers need not be read at all.
+	if r.Gates == (feature.Gates{}) {
+		return c, nil
+	}
+	if err := r.readControlPlane(ctx, c); err != nil {
+		return nil, err
+	}
+	return c, r.readSkips(ctx, c)
+}
+
+func (r Reader) readCluster(ctx context.Context, c *Cluster, newer []client.Object) error {
+	if given := sorted[clusterv1.Cluster](nil, newer); len(given) > 0 {
+		c.Object = given[0]
+		return nil
+	}
+	c.Object = &clusterv1.Cluster{}
+	err := r.Client.Get(ctx, c.Key, c.Object, client.UnsafeDisableDeepCopy)
+	if apierrors.IsNotFound(err) {
+		c.Missing, c.Object.Namespace, c.Object.Name = true, c.Key.Namespace, c.Key.Name
+		return nil
+	}
+	return err
+}
+
+func (r Reader) list(ctx context.Context, key client.ObjectKey, lists []client.ObjectList, options ...client.ListOption) error {
+	options = append(options, client.InNamespace(key.Namespace), client.UnsafeDisableDeepCopy)
+	for _, list := range lists {
+		if err := r.Client.List(ctx, list, options...); err != nil {
+			return fmt.Errorf("reading the %T of Cluster %s: %w", list, key, err)
+		}
+	}
+	return nil
+}
+
+// sorted returns the items by name, with those of newer that have their type in place.
+func sorted[T any, P interface {
+	*T
+	client.Object
+}](items []T, newer []client.Object) []P {
+	objects := make([]P, 0, len(items)+len(newer))
+	for _, n := range newer {
+		if obj, ok := n.(P); ok {
+			objects = append(objects, obj)
+		}
+	}
+	given := objects
+	for i := range items {
+		if obj := P(&items[i]); !slices.ContainsFunc(given, func(g P) bool { return g.GetName() == obj.GetName() }) {
+			objects = append(objects, obj)
+		}
+	}
+	slices.SortFunc(objects, func(a, b P) int { return strings.Compare(a.GetName(), b.GetName()) })
+	return objects
+}
+
+// RefTo names one of Cluster API's objects, whose kind a typed client does not fill in.
+func RefTo(obj client.Object) preflight.Ref {
+	ref := preflight.Ref{Kind: obj.GetObjectKind().GroupVersionKind().Kind, Namespace: obj.GetNamespace(), Name: obj.GetName()}
+	switch obj.(type) {
+	case *clusterv1.Cluster:
+		ref.Kind = "Cluster"
+	case *clusterv1.MachineDeployment:
+		ref.Kind = "MachineDeployment"
+	case *clusterv1.MachineSet:
+		ref.Kind = "MachineSet"
+	case *clusterv1.MachinePool:
+		ref.Kind = "MachinePool"
+	case *clusterv1.Machine:
+		ref.Kind = "Machine"
+	}
+	return ref
+}
+
+// Marks returns the object's annotations that start with a prefix, sorted by key.
+func Marks(obj client.Object, prefix string) []preflight.Mark {
+	var marks []preflight.Mark
+	for key, value := range obj.GetAnnotations() {
+		if strings.HasPrefix(key, prefix) {
+			marks = append(marks, preflight.Mark{On: RefTo(obj), Key: key, Reason: value})
+		}
+	}
+	slices.SortFunc(marks, func(a, b preflight.Mark) int { return strings.Compare(a.Key, b.Key) })
+	return marks
+}

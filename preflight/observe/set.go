@@ -1,0 +1,125 @@
+package observe
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/utils/ptr"
+	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/preflight"
+)
+
+// Set is a MachineSet with its Machines.
+type Set struct {
+	Object   *clusterv1.MachineSet
+	Pool     *Pool
+	Machines []*clusterv1.Machine
+}
+
+// Verdict runs the checks on the MachineSet's own template.
+func (s *Set) Verdict() preflight.Verdict { return preflight.Evaluate(s.Facts()) }
+
+// Facts returns all that decides whether the MachineSet may create Machines.
+func (s *Set) Facts() preflight.Facts {
+	c := s.Pool.Cluster
+	return preflight.Facts{
+		ControlPlane: c.ControlPlane,
+		Topology:     c.Topology(),
+		Pool:         s.Pool.facts(),
+		Version:      s.Version(),
+		Kubeadm:      usesKubeadm(&s.Object.Spec.Template.Spec),
+		Holds:        s.holds(),
+		Skip:         s.skip(),
+		Policy:       s.Pool.Policy,
+	}
+}
+
+func usesKubeadm(spec *clusterv1.MachineSpec) bool {
+	ref := spec.Bootstrap.ConfigRef
+	return ref.APIGroup == bootstrapv1.GroupVersion.Group && ref.Kind == "KubeadmConfigTemplate"
+}
+
+func (s *Set) holds() []preflight.Mark {
+	holds := Marks(s.Pool.Cluster.Object, v1alpha1.HoldAnnotationPrefix)
+	onPool := Marks(s.Pool.Object, v1alpha1.HoldAnnotationPrefix)
+	holds = append(holds, onPool...)
+	// A MachineDeployment's annotations are copied to its MachineSets. Name the original.
+	for _, mark := range Marks(s.Object, v1alpha1.HoldAnnotationPrefix) {
+		if !slices.ContainsFunc(onPool, func(m preflight.Mark) bool { return m.Key == mark.Key }) {
+			holds = append(holds, mark)
+		}
+	}
+	return holds
+}
+
+func (s *Set) skip() preflight.Skip {
+	const key = clusterv1.MachineSetSkipPreflightChecksAnnotation
+	switch value := s.Object.Annotations[key]; value {
+	case "":
+		return s.Pool.Cluster.templateSkips[s.Object.Spec.Template.Spec.Bootstrap.ConfigRef]
+	case s.Pool.Object.GetAnnotations()[key]:
+		return preflight.ParseSkip(s.Pool.Ref(), value)
+	default:
+		return preflight.ParseSkip(RefTo(s.Object), value)
+	}
+}
+
+// Version returns the version in the MachineSet's template.
+func (s *Set) Version() string { return s.Object.Spec.Template.Spec.Version }
+
+// Revision returns the MachineSet's place in its pool's history, or 0.
+func (s *Set) Revision() int64 {
+	revision, _ := strconv.ParseInt(s.Object.Annotations[clusterv1.RevisionAnnotation], 10, 64)
+	return revision
+}
+
+// Size counts Machines, since replica fields include those never made, and status lags.
+func (s *Set) Size() preflight.SetSize {
+	size := preflight.SetSize{Replicas: ptr.Deref(s.Object.Spec.Replicas, 0)}
+	for _, m := range s.Machines {
+		if !Deleting(m) {
+			size.Alive++
+		}
+	}
+	return size
+}
+
+// Frozen reports whether the MachineSet must be left alone. See Cluster.Frozen.
+func (s *Set) Frozen() bool { return s.Pool.Frozen() || Frozen(s.Object) }
+
+// Deleting reports whether the MachineSet or one of its owners is being torn down.
+func (s *Set) Deleting() bool { return Deleting(s.Object) || s.Pool.Deleting() }
+
+// CoreBlocks returns what Cluster API's built-in checks report against the MachineSet. It reads the
+// ScalingUp condition, because the deprecated MachinesCreated also carries our own holds.
+func (s *Set) CoreBlocks() []string {
+	var blocks []string
+	for line := range strings.Lines(conditions.GetMessage(s.Object, clusterv1.MachineSetScalingUpCondition)) {
+		if item, ok := strings.CutPrefix(line, "* "); ok && strings.Contains(item, "preflight check") {
+			blocks = append(blocks, strings.TrimSpace(item))
+		}
+	}
+	return blocks
+}
+
+// Remediating reports whether the MachineSet controller has decided to delete an unhealthy Machine.
+func Remediating(m *clusterv1.Machine) bool {
+	return conditions.GetReason(m, clusterv1.MachineOwnerRemediatedCondition) == clusterv1.MachineSetMachineRemediationMachineDeletingReason
+}
+
+// AwaitingRemediation returns the Machines that Cluster API wants to remediate and has not deleted.
+// One that has recovered keeps its mark for a moment, and is left out.
+func (s *Set) AwaitingRemediation() []string {
+	var names []string
+	for _, m := range s.Machines {
+		if Remediating(m) && !Deleting(m) && !conditions.IsTrue(m, clusterv1.MachineHealthCheckSucceededCondition) {
+			names = append(names, m.Name)
+		}
+	}
+	return names
+}

@@ -1,0 +1,54 @@
+package preflight
+
+import (
+	"slices"
+	"time"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+)
+
+// Setting is a value and the PreflightPolicy that set it. By is empty when none did.
+type Setting[T any] struct {
+	Value T
+	By    string
+}
+
+// Policy is what the fleet's flags and the policies that select a pool add up to. The zero value
+// enforces every check at Kubernetes' own limits.
+type Policy struct {
+	// Disabled lists the checks that are off fleet-wide.
+	Disabled       []v1alpha1.Check
+	Actions        map[v1alpha1.Check]Setting[v1alpha1.Action]
+	MaxKubeletSkew Setting[int]
+	MaxPause       Setting[time.Duration]
+}
+
+// Strictest merges policies. Ties go to the first name, so their order never shows.
+func Strictest(policies []*v1alpha1.PreflightPolicy) Policy {
+	merged := Policy{Actions: map[v1alpha1.Check]Setting[v1alpha1.Action]{}}
+	for _, p := range policies {
+		if skew := p.Spec.MaxKubeletSkew; skew != nil {
+			merged.MaxKubeletSkew.tighten(int(*skew), p.Name, func(n int) int64 { return int64(n) })
+		}
+		if seconds := p.Spec.MaxPauseSeconds; seconds != nil {
+			merged.MaxPause.tighten(time.Duration(*seconds)*time.Second, p.Name, time.Duration.Nanoseconds)
+		}
+		for _, check := range p.Spec.Checks {
+			action := merged.Actions[check.Name]
+			action.tighten(check.Action, p.Name, leniency)
+			merged.Actions[check.Name] = action
+		}
+	}
+	return merged
+}
+
+func (s *Setting[T]) tighten(value T, by string, leniency func(T) int64) {
+	if s.By == "" || leniency(value) < leniency(s.Value) || leniency(value) == leniency(s.Value) && by < s.By {
+		*s = Setting[T]{Value: value, By: by}
+	}
+}
+
+// leniency ranks Enforce, and an action left out, below Warn and Skip.
+func leniency(a v1alpha1.Action) int64 {
+	return int64(slices.Index([]v1alpha1.Action{v1alpha1.Warn, v1alpha1.Skip}, a))
+}
