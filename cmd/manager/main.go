@@ -1,0 +1,81 @@
+// Command manager runs the add-on's reconcilers and webhooks.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/spf13/pflag"
+	"k8s.io/component-base/logs"
+	logsv1 "k8s.io/component-base/logs/api/v1"
+	_ "k8s.io/component-base/logs/json/register"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/cluster-api/util/flags"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
+
+	"github.com/capi-preflight/cluster-api-preflight/controllers"
+	"github.com/capi-preflight/cluster-api-preflight/feature"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+)
+
+// version is set by the release build.
+var version = "dev"
+
+func main() {
+	o := newOptions(pflag.CommandLine)
+	pflag.Parse()
+	if o.printVersion {
+		fmt.Println(version)
+		return
+	}
+	err := run(ctrl.SetupSignalHandler(), o)
+	logs.FlushLogs()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "Error:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, o *options) error {
+	if err := logsv1.ValidateAndApply(o.logs, nil); err != nil {
+		return err
+	}
+	ctrl.SetLogger(klog.Background())
+
+	var err error
+	o.controllers.Gates = feature.Read(o.gates)
+	if o.controllers.Disabled, err = disabledChecks(o.checks); err != nil {
+		return err
+	}
+	tlsOptions, metrics, err := flags.GetManagerOptions(o.diagnostics)
+	if err != nil {
+		return err
+	}
+	config, err := ctrl.GetConfig()
+	if err != nil {
+		return err
+	}
+	config.QPS, config.Burst, config.UserAgent = o.qps, o.burst, "capi-preflight-manager/"+version
+
+	o.webhook.TLSOpts = tlsOptions
+	o.manager.Scheme = observe.NewScheme()
+	o.manager.Cache = controllers.CacheOptions(o.controllers)
+	o.manager.Cache.SyncPeriod = &o.syncPeriod
+	o.manager.Metrics = *metrics
+	o.manager.WebhookServer = webhook.NewServer(o.webhook)
+	mgr, err := ctrl.NewManager(config, o.manager)
+	if err != nil {
+		return fmt.Errorf("creating the manager: %w", err)
+	}
+	if err := controllers.Setup(ctx, mgr, o.controllers); err != nil {
+		return err
+	}
+	if err := mgr.AddHealthzCheck("ping", healthz.Ping); err != nil {
+		return err
+	}
+	ctrl.Log.Info("Starting", "version", version, "gates", o.controllers.Gates)
+	return mgr.Start(ctx)
+}

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"flag"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"k8s.io/component-base/featuregate"
+	"k8s.io/component-base/logs"
+	logsv1 "k8s.io/component-base/logs/api/v1"
+	"sigs.k8s.io/cluster-api/util/flags"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/controllers"
+	"github.com/capi-preflight/cluster-api-preflight/feature"
+	"github.com/capi-preflight/cluster-api-preflight/preflight"
+)
+
+type options struct {
+	controllers controllers.Options
+	manager     ctrl.Options
+	webhook     webhook.Options
+	diagnostics flags.ManagerOptions
+	logs        *logs.Options
+	gates       featuregate.MutableFeatureGate
+
+	checks       []string
+	syncPeriod   time.Duration
+	qps          float32
+	burst        int
+	printVersion bool
+}
+
+// newOptions registers the flags, under Cluster API's names wherever it has the same one.
+func newOptions(fs *pflag.FlagSet) *options {
+	o := &options{logs: logs.NewOptions(), gates: feature.New()}
+	fs.AddGoFlagSet(flag.CommandLine)
+	logsv1.AddFlags(o.logs, fs)
+	flags.AddManagerOptions(fs, &o.diagnostics)
+	o.gates.AddFlag(fs)
+
+	o.controllers.Core.Name = "capi-manager"
+	fs.Var(&o.controllers.Core, "capi-service-account", "Service account of Cluster API's core manager. Without a namespace, it matches in any.")
+	fs.StringSliceVar(&o.checks, "machineset-preflight-checks", []string{preflight.AllChecks}, fmt.Sprintf("Checks to run: All, or some of %v.", preflight.Checks()))
+	fs.StringVar(&o.controllers.Namespace, "namespace", "", "Look after this namespace only.")
+	fs.StringVar(&o.controllers.WatchFilter, "watch-filter", "", "Look after only the Clusters whose cluster.x-k8s.io/watch-filter label has this value.")
+
+	o.manager.LeaderElectionID, o.manager.LeaderElectionReleaseOnCancel = "capi-preflight-leader", true
+	fs.BoolVar(&o.manager.LeaderElection, "leader-elect", false, "Elect one replica to reconcile. Every replica serves webhooks.")
+	fs.StringVar(&o.manager.LeaderElectionNamespace, "leader-elect-namespace", "", "Namespace of the lease. Needed only outside a Pod.")
+	o.manager.LeaseDuration = fs.Duration("leader-elect-lease-duration", 15*time.Second, "How long a silent leader keeps the lease.")
+	o.manager.RenewDeadline = fs.Duration("leader-elect-renew-deadline", 10*time.Second, "How long the leader tries to renew the lease before it exits.")
+	o.manager.RetryPeriod = fs.Duration("leader-elect-retry-period", 2*time.Second, "Time between attempts on the lease.")
+	fs.StringVar(&o.manager.HealthProbeBindAddress, "health-addr", ":9440", "Address of /healthz and /readyz.")
+	fs.StringVar(&o.manager.PprofBindAddress, "profiler-address", "", "Address of pprof. Off if empty.")
+
+	fs.StringVar(&o.webhook.Host, "webhook-host", "", "Address on which webhooks are served. Every interface if empty.")
+	fs.IntVar(&o.webhook.Port, "webhook-port", 9443, "Port on which webhooks are served.")
+	fs.StringVar(&o.webhook.CertDir, "webhook-cert-dir", "/tmp/k8s-webhook-server/serving-certs/", "Directory of the webhooks' certificate and key.")
+	fs.StringVar(&o.webhook.CertName, "webhook-cert-name", "tls.crt", "File name of the webhooks' certificate.")
+	fs.StringVar(&o.webhook.KeyName, "webhook-key-name", "tls.key", "File name of the webhooks' key.")
+
+	fs.DurationVar(&o.syncPeriod, "sync-period", 10*time.Minute, "Time between resyncs of the cache. A resync makes no request.")
+	fs.Float32Var(&o.qps, "kube-api-qps", -1, "Requests a second to the API server. Negative leaves the limit to the server, so that a webhook's read never queues behind reconciles.")
+	fs.IntVar(&o.burst, "kube-api-burst", 200, "Requests allowed in a burst, when --kube-api-qps is positive.")
+	fs.BoolVar(&o.printVersion, "version", false, "Print the version and exit.")
+	return o
+}
+
+func disabledChecks(list []string) ([]v1alpha1.Check, error) {
+	enabled, unknown := preflight.ParseChecks(strings.Join(list, ","))
+	if len(unknown) > 0 {
+		return nil, fmt.Errorf("--machineset-preflight-checks names an unknown check: %s", strings.Join(unknown, ", "))
+	}
+	return slices.DeleteFunc(preflight.Checks(), func(c v1alpha1.Check) bool { return slices.Contains(enabled, c) }), nil
+}

@@ -1,0 +1,82 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: controller-manager
+  namespace: system
+  labels:
+    control-plane: controller-manager
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      control-plane: controller-manager
+  template:
+    metadata:
+      labels:
+        control-plane: controller-manager
+    spec:
+      serviceAccountName: manager
+      containers:
+      - name: manager
+        image: capi-preflight/manager:dev
+        imagePullPolicy: IfNotPresent
+        command: [/manager]
+        args:
+        - --leader-elect
+        - --diagnostics-address=${CAPI_DIAGNOSTICS_ADDRESS:=:8443}
+        - --insecure-diagnostics=${CAPI_INSECURE_DIAGNOSTICS:=false}
+        - --feature-gates=MachineSetPreflightChecks=${EXP_ADDON_PREFLIGHT_CHECKS:=false},UpgradeGuard=${EXP_ADDON_UPGRADE_GUARD:=false},MachineLifecycleHooks=${EXP_ADDON_LIFECYCLE_HOOKS:=false}
+        ports:
+        - {name: webhook-server, containerPort: 9443}
+        - {name: healthz, containerPort: 9440}
+        - {name: metrics, containerPort: 8443}
+        readinessProbe:
+          httpGet: {path: /readyz, port: healthz}
+          periodSeconds: 5
+        livenessProbe:
+          httpGet: {path: /healthz, port: healthz}
+        lifecycle:
+          # Serve webhooks until the Service has stopped sending them.
+          preStop:
+            sleep: {seconds: 5}
+        resources:
+          requests: {cpu: 100m, memory: 256Mi}
+          limits: {memory: 512Mi}
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities: {drop: [ALL]}
+          readOnlyRootFilesystem: true
+          runAsUser: 65532
+          runAsGroup: 65532
+        terminationMessagePolicy: FallbackToLogsOnError
+        volumeMounts:
+        - {name: cert, mountPath: /tmp/k8s-webhook-server/serving-certs, readOnly: true}
+      volumes:
+      - name: cert
+        secret: {secretName: capi-preflight-webhook-service-cert}
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      tolerations:
+      - {key: node-role.kubernetes.io/control-plane, effect: NoSchedule}
+      # On a self-hosted cluster, this manager is what lifts the taint.
+      - {key: preflight.cluster.x-k8s.io/pre-schedule, operator: Exists, effect: NoSchedule}
+      topologySpreadConstraints:
+      - maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            control-plane: controller-manager
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: controller-manager
+  namespace: system
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      control-plane: controller-manager

@@ -1,0 +1,134 @@
+# Not generated: controller-gen's markers cannot express matchConditions, which keep away every
+# write that cannot matter.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: mutating-webhook-configuration
+  annotations:
+    cert-manager.io/inject-ca-from: capi-preflight-system/capi-preflight-serving-cert
+webhooks:
+# Sets the lever, and keeps a rollout from removing what cannot be replaced.
+- name: machineset.mutate.preflight.cluster.x-k8s.io
+  clientConfig:
+    service: {name: webhook-service, namespace: system, path: /mutate-machineset}
+  rules:
+  - {apiGroups: [cluster.x-k8s.io], apiVersions: [v1beta2], resources: [machinesets], operations: [CREATE, UPDATE]}
+  matchConditions:
+  - name: not-deleting
+    expression: >-
+      !has(object.metadata.deletionTimestamp)
+  failurePolicy: ${PREFLIGHT_FAILURE_POLICY:=Ignore}
+  timeoutSeconds: 5
+  sideEffects: None
+  admissionReviewVersions: [v1]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: validating-webhook-configuration
+  annotations:
+    cert-manager.io/inject-ca-from: capi-preflight-system/capi-preflight-serving-cert
+webhooks:
+# Refuses a Machine that Cluster API creates before the lever is set.
+- name: machine-create.validate.preflight.cluster.x-k8s.io
+  clientConfig:
+    service: {name: webhook-service, namespace: system, path: /validate-machine-create}
+  rules:
+  - {apiGroups: [cluster.x-k8s.io], apiVersions: [v1beta2], resources: [machines], operations: [CREATE]}
+  objectSelector:
+    matchExpressions:
+    - {key: cluster.x-k8s.io/control-plane, operator: DoesNotExist}
+  matchConditions:
+  - name: in-a-machineset
+    expression: >-
+      object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'MachineSet')
+  failurePolicy: ${PREFLIGHT_FAILURE_POLICY:=Ignore}
+  timeoutSeconds: 5
+  sideEffects: None
+  admissionReviewVersions: [v1]
+# Makes remediation wait.
+- name: machine-delete.validate.preflight.cluster.x-k8s.io
+  clientConfig:
+    service: {name: webhook-service, namespace: system, path: /validate-machine-delete}
+  rules:
+  - {apiGroups: [cluster.x-k8s.io], apiVersions: [v1beta2], resources: [machines], operations: [DELETE]}
+  objectSelector:
+    matchExpressions:
+    - {key: cluster.x-k8s.io/control-plane, operator: DoesNotExist}
+  matchConditions:
+  - name: remediation
+    expression: >-
+      !has(oldObject.metadata.deletionTimestamp) &&
+      oldObject.?status.?conditions.orValue([]).exists(c, c.type == 'OwnerRemediated' && c.reason == 'MachineDeleting')
+  - name: by-a-service-account
+    expression: >-
+      request.userInfo.username.startsWith('system:serviceaccount:')
+  failurePolicy: ${PREFLIGHT_FAILURE_POLICY:=Ignore}
+  timeoutSeconds: 5
+  sideEffects: None
+  admissionReviewVersions: [v1]
+# Tells the autoscaler that a pool cannot grow.
+- name: scale.validate.preflight.cluster.x-k8s.io
+  clientConfig:
+    service: {name: webhook-service, namespace: system, path: /validate-scale}
+  rules:
+  - {apiGroups: [cluster.x-k8s.io], apiVersions: [v1beta2], resources: [machinedeployments/scale, machinesets/scale], operations: [UPDATE]}
+  matchConditions:
+  - name: increase
+    expression: >-
+      object.?spec.?replicas.orValue(0) > oldObject.?spec.?replicas.orValue(0)
+  failurePolicy: ${PREFLIGHT_FAILURE_POLICY:=Ignore}
+  timeoutSeconds: 5
+  sideEffects: None
+  admissionReviewVersions: [v1]
+# Warns of skew.
+- name: machinedeployment-edit.validate.preflight.cluster.x-k8s.io
+  clientConfig:
+    service: {name: webhook-service, namespace: system, path: /validate-machinedeployment-edit}
+  rules:
+  - {apiGroups: [cluster.x-k8s.io], apiVersions: [v1beta2], resources: [machinedeployments], operations: [CREATE, UPDATE]}
+  matchConditions:
+  - name: created-or-version-or-skip-changed
+    expression: >-
+      oldObject == null ||
+      object.spec.?template.?spec.?version != oldObject.spec.?template.?spec.?version ||
+      object.metadata.?annotations[?'machineset.cluster.x-k8s.io/skip-preflight-checks'] !=
+      oldObject.metadata.?annotations[?'machineset.cluster.x-k8s.io/skip-preflight-checks']
+  failurePolicy: ${PREFLIGHT_FAILURE_POLICY:=Ignore}
+  timeoutSeconds: 5
+  sideEffects: None
+  admissionReviewVersions: [v1]
+# Warns of skew.
+- name: machineset-edit.validate.preflight.cluster.x-k8s.io
+  clientConfig:
+    service: {name: webhook-service, namespace: system, path: /validate-machineset-edit}
+  rules:
+  - {apiGroups: [cluster.x-k8s.io], apiVersions: [v1beta2], resources: [machinesets], operations: [CREATE, UPDATE]}
+  matchConditions:
+  - name: standalone
+    expression: >-
+      !object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'MachineDeployment')
+  - name: created-or-version-or-skip-changed
+    expression: >-
+      oldObject == null ||
+      object.spec.?template.?spec.?version != oldObject.spec.?template.?spec.?version ||
+      object.metadata.?annotations[?'machineset.cluster.x-k8s.io/skip-preflight-checks'] !=
+      oldObject.metadata.?annotations[?'machineset.cluster.x-k8s.io/skip-preflight-checks']
+  failurePolicy: ${PREFLIGHT_FAILURE_POLICY:=Ignore}
+  timeoutSeconds: 5
+  sideEffects: None
+  admissionReviewVersions: [v1]
+# Our own kinds fail closed: nothing of Cluster API's waits on them.
+- name: preflightpolicy.validate.preflight.cluster.x-k8s.io
+  clientConfig:
+    service: {name: webhook-service, namespace: system, path: /validate-preflightpolicy}
+  rules:
+  - {apiGroups: [preflight.cluster.x-k8s.io], apiVersions: [v1alpha1], resources: [preflightpolicies], operations: [CREATE, UPDATE]}
+  matchConditions:
+  - name: spec-changed
+    expression: >-
+      oldObject == null || object.?spec != oldObject.?spec
+  failurePolicy: Fail
+  timeoutSeconds: 5
+  sideEffects: None
+  admissionReviewVersions: [v1]

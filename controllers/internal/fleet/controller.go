@@ -1,0 +1,144 @@
+package fleet
+
+import (
+	"context"
+	"reflect"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+)
+
+const (
+	workers = 10
+	// conflictDelay gives the cache time to catch up with the write that beat ours.
+	conflictDelay = 20 * time.Millisecond
+	// maxBackoff bounds how long a hold can outlast its cause after a run of failures.
+	maxBackoff = 10 * time.Second
+	// unwatchedDelay is the only polling there is. See observe.Cluster.Unwatched.
+	unwatchedDelay = time.Minute
+)
+
+// Outcome is what a job leaves behind besides its writes.
+type Outcome struct {
+	// RequeueAfter is the time to the job's next deadline, if it has one.
+	RequeueAfter time.Duration
+}
+
+// WakeAfter asks for another pass after d at the latest.
+func (o *Outcome) WakeAfter(d time.Duration) {
+	if d = max(d, time.Millisecond); o.RequeueAfter == 0 || d < o.RequeueAfter {
+		o.RequeueAfter = d
+	}
+}
+
+// A Job brings one cluster up to date. The cluster is the unit of work because the pools of one
+// depend on each other and on its control plane, and on nothing of any other cluster.
+type Job func(context.Context, *observe.Cluster, *Outcome) error
+
+// Run starts a controller that runs a job whenever something that Observe reads has changed, or one
+// of the extra sources says so.
+func (f *Fleet) Run(name string, job Job, extra ...source.Source) error {
+	b := ctrl.NewControllerManagedBy(f.manager).Named(name).
+		WithOptions(controller.Options{
+			MaxConcurrentReconciles: workers,
+			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](5*time.Millisecond, maxBackoff),
+		}).
+		WatchesRawSource(source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[ctrl.Request]) error {
+			f.providers.listen(func(key client.ObjectKey) { queue.Add(ctrl.Request{NamespacedName: key}) })
+			return nil
+		}))
+	for _, kind := range append(members(), &clusterv1.Cluster{}) {
+		b = b.Watches(kind, handler.EnqueueRequestsFromMapFunc(OwnCluster), builder.WithPredicates(Changed))
+	}
+	for _, kind := range []client.Object{&v1alpha1.PreflightPolicy{}} {
+		b = b.Watches(kind, handler.EnqueueRequestsFromMapFunc(f.selectedClusters), builder.WithPredicates(predicate.GenerationChangedPredicate{}))
+	}
+	for _, s := range extra {
+		b = b.WatchesRawSource(s)
+	}
+
+	return b.Complete(reconcile.Func(func(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
+		ctx = ctrl.LoggerInto(ctx, ctrl.LoggerFrom(ctx).WithValues("Cluster", klog.KRef(request.Namespace, request.Name)))
+		c, err := f.Observe(ctx, request.NamespacedName, Cached)
+		if err != nil {
+			return ctrl.Result{}, err
+		}
+		var outcome Outcome
+		if c != nil {
+			if err = job(ctx, c, &outcome); c.Unwatched {
+				outcome.WakeAfter(unwatchedDelay)
+			}
+		}
+		return Result(outcome, err)
+	}))
+}
+
+// Result turns the end of a pass into a controller's result. Losing a race to another writer is
+// not a fault: the pass is made again, on the newer object.
+func Result(outcome Outcome, err error) (ctrl.Result, error) {
+	if err == nil {
+		return ctrl.Result{RequeueAfter: outcome.RequeueAfter}, nil
+	}
+	if onlyConflicts(err) {
+		return ctrl.Result{RequeueAfter: conflictDelay}, nil
+	}
+	return ctrl.Result{}, err
+}
+
+func onlyConflicts(err error) bool {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		return utilerrors.FilterOut(utilerrors.NewAggregate(joined.Unwrap()), onlyConflicts) == nil
+	}
+	return apierrors.IsConflict(err)
+}
+
+// OwnCluster maps an object to the cluster that it belongs to.
+func OwnCluster(_ context.Context, obj client.Object) []ctrl.Request {
+	return []ctrl.Request{{NamespacedName: observe.ClusterKey(obj)}}
+}
+
+func (f *Fleet) selectedClusters(ctx context.Context, obj client.Object) []ctrl.Request {
+	selector, err := metav1.LabelSelectorAsSelector(&obj.(Selector).GetSelection().ClusterSelector)
+	if err != nil {
+		return nil
+	}
+	var clusters clusterv1.ClusterList
+	if err := f.Client.List(ctx, &clusters, client.InNamespace(obj.GetNamespace()),
+		client.MatchingLabelsSelector{Selector: selector}, client.UnsafeDisableDeepCopy); err != nil {
+		ctrl.LoggerFrom(ctx).Error(err, "Could not list the clusters that a resource selects", "resource", klog.KObj(obj))
+	}
+	requests := make([]ctrl.Request, len(clusters.Items))
+	for i := range clusters.Items {
+		requests[i].NamespacedName = observe.ClusterKey(&clusters.Items[i])
+	}
+	return requests
+}
+
+// Changed drops resyncs, and updates of fields that are not cached.
+var Changed = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return differs(e.ObjectOld, e.ObjectNew) }}
+
+func differs(before, after client.Object) bool {
+	if before.GetResourceVersion() == after.GetResourceVersion() {
+		return false
+	}
+	before = clone(before)
+	before.SetResourceVersion(after.GetResourceVersion())
+	return !reflect.DeepEqual(before, after)
+}

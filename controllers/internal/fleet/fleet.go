@@ -1,0 +1,119 @@
+// Package fleet is the manager's access to the clusters that it looks after: the cache, the watches,
+// and careful writes. It decides nothing.
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/labels"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+)
+
+// Name is the field manager of our writes, and the source of our events.
+const Name = "capi-preflight"
+
+// Options are the manager's settings.
+type Options struct {
+	observe.Options
+	// Namespace, if set, is the only one looked after.
+	Namespace string
+	// WatchFilter, if set, is the value of the watch-filter label that a Cluster must have.
+	WatchFilter string
+	// Core is Cluster API's own identity.
+	Core ServiceAccount
+}
+
+// Fleet is shared by every reconciler and webhook of a manager.
+type Fleet struct {
+	Options
+	// Client reads from the cache, in which objects have only the fields that trim keeps.
+	Client client.Client
+	// Live reads from the API server.
+	Live client.Reader
+
+	manager   ctrl.Manager
+	providers *providers
+	synced    atomic.Bool
+}
+
+// New sets up the cache of a manager that was given CacheOptions.
+func New(ctx context.Context, mgr ctrl.Manager, options Options) (*Fleet, error) {
+	f := &Fleet{Options: options, Client: client.WithFieldOwner(mgr.GetClient(), Name), Live: mgr.GetAPIReader(), manager: mgr}
+	if err := index(ctx, mgr.GetCache()); err != nil {
+		return nil, fmt.Errorf("indexing the cache (is Cluster API installed, and are our CRDs?): %w", err)
+	}
+	var err error
+	if f.providers, err = watchProviders(ctx, mgr.GetCache(), f.Live); err != nil {
+		return nil, err
+	}
+	return f, mgr.Add(syncMarker{&f.synced})
+}
+
+// syncMarker is started by the manager once the cache has synced, on every replica.
+type syncMarker struct{ synced *atomic.Bool }
+
+func (syncMarker) NeedLeaderElection() bool { return false }
+
+func (s syncMarker) Start(context.Context) error {
+	s.synced.Store(true)
+	return nil
+}
+
+// Synced returns an error until the cache can be trusted.
+func (f *Fleet) Synced() error {
+	if !f.synced.Load() {
+		return errors.New("the cache has not synced")
+	}
+	return nil
+}
+
+// Observe reads a cluster from the cache, but for the kinds in live. It returns nil for a cluster
+// that is not ours to touch: one outside --namespace or --watch-filter, or frozen by Cluster API.
+func (f *Fleet) Observe(ctx context.Context, key client.ObjectKey, live Kinds, newer ...client.Object) (*observe.Cluster, error) {
+	if !f.InNamespace(key.Namespace) {
+		return nil, nil
+	}
+	c, err := observe.Reader{Client: reader{f, live}, Options: f.Options.Options}.Cluster(ctx, key, newer...)
+	if err != nil || !f.InFilter(c.Object) || c.Frozen() {
+		return nil, err
+	}
+	return c, nil
+}
+
+// InNamespace reports whether --namespace admits a namespace.
+func (f *Fleet) InNamespace(namespace string) bool {
+	return f.Namespace == "" || f.Namespace == namespace
+}
+
+// InFilter reports whether --watch-filter admits a Cluster, and with it all that belongs to it.
+func (f *Fleet) InFilter(cluster *clusterv1.Cluster) bool {
+	return f.WatchFilter == "" || labels.HasWatchLabel(cluster, f.WatchFilter)
+}
+
+// ObserveOwner returns the MachineSet that controls a Machine, or nil if there is none or either is
+// not ours to touch. A MachineSet creates Machines within milliseconds of its own creation, so one
+// that the cache lacks is looked for in the API server.
+func (f *Fleet) ObserveOwner(ctx context.Context, m *clusterv1.Machine, live Kinds) (*observe.Set, error) {
+	owner := observe.ControllerName(m, "MachineSet")
+	if owner == "" || observe.Frozen(m) {
+		return nil, nil
+	}
+	c, err := f.Observe(ctx, observe.ClusterKey(m), live|LiveClusterIfMissing)
+	if c != nil && c.Set(owner) == nil {
+		c, err = f.Observe(ctx, observe.ClusterKey(m), live|LiveClusterIfMissing|LiveDeployments|LiveSets)
+	}
+	if c == nil {
+		return nil, err
+	}
+	if set := c.Set(owner); set != nil && !set.Frozen() {
+		return set, nil
+	}
+	return nil, nil
+}

@@ -1,0 +1,122 @@
+package fleet
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+)
+
+// conditionsInUse are the conditions that we read or write.
+var conditionsInUse = []string{
+	v1alpha1.PreflightChecksPassedCondition,
+	v1alpha1.MachinesCreatedCondition,
+	clusterv1.MachineOwnerRemediatedCondition,
+	clusterv1.MachineHealthCheckSucceededCondition,
+}
+
+// trim drops the fields that nothing reads before an object enters the cache. That saves memory,
+// and lets a watch ignore every change to them. A list that Patch may change must be kept whole.
+func trim(in any) (any, error) {
+	obj, ok := in.(client.Object)
+	if !ok {
+		return in, nil
+	}
+	obj.SetManagedFields(nil)
+	obj.SetFinalizers(nil)
+	obj.SetAnnotations(filter(obj.GetAnnotations(), func(key string) bool {
+		return strings.Contains(key, ".x-k8s.io/") && key != "cluster.x-k8s.io/conversion-data"
+	}))
+
+	switch o := obj.(type) {
+	case *clusterv1.Cluster:
+		trimCluster(o)
+	case *clusterv1.MachineDeployment:
+		o.Spec.Selector, o.Spec.Template.ObjectMeta = metav1.LabelSelector{}, clusterv1.ObjectMeta{}
+		o.Status = clusterv1.MachineDeploymentStatus{Conditions: keepConditions(o.Status.Conditions)}
+	case *clusterv1.MachineSet:
+		trimMachineSet(o)
+	case *clusterv1.MachinePool:
+		o.Spec = clusterv1.MachinePoolSpec{ClusterName: o.Spec.ClusterName, Template: o.Spec.Template}
+		o.Status = clusterv1.MachinePoolStatus{Versions: o.Status.Versions}
+	case *clusterv1.Machine:
+		trimMachine(o)
+	case *unstructured.Unstructured:
+		trimProvider(o)
+	}
+	return obj, nil
+}
+
+func trimCluster(c *clusterv1.Cluster) {
+	c.Spec.Topology.Variables, c.Spec.ClusterNetwork = nil, clusterv1.ClusterNetwork{}
+	status := clusterv1.ClusterStatus{Initialization: c.Status.Initialization, Conditions: keepConditions(c.Status.Conditions)}
+	if workers := c.Status.Workers; workers != nil && len(workers.UpgradePlan) > 0 {
+		status.Workers = &clusterv1.WorkersStatus{UpgradePlan: workers.UpgradePlan}
+	}
+	c.Status = status
+}
+
+func trimMachineSet(ms *clusterv1.MachineSet) {
+	ms.Spec.Selector, ms.Spec.Template.ObjectMeta = metav1.LabelSelector{}, clusterv1.ObjectMeta{}
+	mirror := slices.DeleteFunc(ms.GetV1Beta1Conditions(), func(c clusterv1.Condition) bool { //nolint:staticcheck // The mirror is deprecated by design.
+		return c.Type != clusterv1.MachinesCreatedV1Beta1Condition || c.Status == corev1.ConditionTrue
+	})
+	ms.Status = clusterv1.MachineSetStatus{
+		Replicas:   ms.Status.Replicas,
+		Conditions: keepConditions(ms.Status.Conditions, clusterv1.MachineSetScalingUpCondition),
+	}
+	if len(mirror) > 0 {
+		ms.SetV1Beta1Conditions(mirror)
+	}
+}
+
+func trimMachine(m *clusterv1.Machine) {
+	m.Labels = filter(m.Labels, func(key string) bool {
+		return key == clusterv1.MachineControlPlaneLabel || key == clusterv1.MachinePoolNameLabel
+	})
+	m.Spec = clusterv1.MachineSpec{
+		ClusterName: m.Spec.ClusterName, Version: m.Spec.Version, ProviderID: m.Spec.ProviderID,
+		ReadinessGates: m.Spec.ReadinessGates, Taints: m.Spec.Taints,
+	}
+	m.Status = clusterv1.MachineStatus{Conditions: keepConditions(m.Status.Conditions)}
+}
+
+// trimProvider keeps a control plane's versions, whatever their type: a wrong one is to be reported.
+func trimProvider(u *unstructured.Unstructured) {
+	for name, value := range u.Object {
+		if fields, ok := value.(map[string]any); ok && name != "metadata" {
+			u.Object[name] = filter(fields, func(key string) bool { return key == "version" || key == "versions" })
+		}
+	}
+}
+
+// keepConditions returns a new slice, so that the long one can be freed.
+func keepConditions(all []metav1.Condition, also ...string) []metav1.Condition {
+	var kept []metav1.Condition
+	for _, c := range all {
+		if slices.Contains(conditionsInUse, c.Type) || slices.Contains(also, c.Type) {
+			kept = append(kept, c)
+		}
+	}
+	return kept
+}
+
+// filter returns a new map, or nil if it would be empty.
+func filter[V any](all map[string]V, keep func(key string) bool) map[string]V {
+	var kept map[string]V
+	for key, value := range all {
+		if keep(key) {
+			if kept == nil {
+				kept = map[string]V{}
+			}
+			kept[key] = value
+		}
+	}
+	return kept
+}
