@@ -1,0 +1,180 @@
+// Package e2e tests the add-on's behaviour against the sandbox. The tests share two sandboxes and run
+// in parallel, each in its own namespace with its own manager.
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/go-logr/logr"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-preflight/cluster-api-preflight/feature"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
+)
+
+const (
+	v131  = "v1.31.0"
+	v1311 = "v1.31.1"
+	v132  = "v1.32.0"
+	v133  = "v1.33.0"
+	v134  = "v1.34.0"
+	v135  = "v1.35.0"
+)
+
+// shared is a sandbox that starts when a test first needs it.
+type shared struct {
+	coreGates string
+	once      sync.Once
+	sandbox   *sandbox.Sandbox
+	err       error
+}
+
+var (
+	instead    = &shared{coreGates: sandbox.Instead}
+	beside     = &shared{coreGates: sandbox.Beside}
+	namespaces atomic.Int32
+
+	checksOnly = feature.Gates{Checks: true}
+)
+
+func TestMain(m *testing.M) {
+	ctrl.SetLogger(logr.Discard())
+	code := m.Run()
+	for _, s := range []*shared{instead, beside} {
+		if s.sandbox == nil {
+			continue
+		}
+		if err := s.sandbox.Stop(); err != nil {
+			fmt.Fprintln(os.Stderr, "stopping the sandbox:", err)
+			code = 1
+		}
+	}
+	os.Exit(code)
+}
+
+func (s *shared) get(t *testing.T) *sandbox.Sandbox {
+	s.once.Do(func() {
+		s.sandbox, s.err = sandbox.Start(context.Background(), sandbox.Options{CoreGates: s.coreGates})
+	})
+	if s.err != nil {
+		t.Fatal(s.err)
+	}
+	return s.sandbox
+}
+
+// env is a test's namespace and manager.
+type env struct {
+	*drive.Env
+	t       *testing.T
+	manager *sandbox.Manager
+}
+
+// start runs a test in place of the built-in checks, so that whatever holds is ours.
+func start(t *testing.T, gates feature.Gates, args ...string) *env {
+	return instead.namespace(t).startManager(sandbox.ManagerOptions{Gates: gates, Args: args})
+}
+
+// inBothSetups runs a test beside the built-in checks, and instead of them.
+func inBothSetups(t *testing.T, gates feature.Gates, test func(*env)) {
+	t.Parallel()
+	for name, s := range map[string]*shared{"beside": beside, "instead": instead} {
+		t.Run(name, func(t *testing.T) { test(s.namespace(t).startManager(sandbox.ManagerOptions{Gates: gates})) })
+	}
+}
+
+// namespace gives a test a namespace with no manager yet.
+func (s *shared) namespace(t *testing.T) *env {
+	t.Parallel()
+	e := &env{t: t, Env: drive.New(context.Background(), NewWithT(t), s.get(t), fmt.Sprintf("test-%d", namespaces.Add(1)))}
+	t.Cleanup(e.retire)
+	return e
+}
+
+func (e *env) startManager(options sandbox.ManagerOptions) *env {
+	options.Namespace = e.Namespace
+	manager, err := e.Sandbox.StartManager(e.Ctx, options)
+	e.Must(err)
+	e.manager = manager
+	e.t.Cleanup(func() {
+		e.Must(manager.Stop())
+		log, err := os.ReadFile(manager.Log)
+		e.Must(err)
+		if e.t.Failed() {
+			e.t.Logf("namespace %s, end of the manager's log:\n%s", e.Namespace, manager.Tail())
+		}
+		e.Expect(string(log)).NotTo(Or(ContainSubstring("panic"), ContainSubstring("capi-preflight-manager\\\" cannot")))
+	})
+	return e
+}
+
+// retire stops Cluster API's work on a finished test's clusters, which is cheaper than deleting them.
+func (e *env) retire() {
+	var clusters clusterv1.ClusterList
+	e.Must(e.Client.List(e.Ctx, &clusters, client.InNamespace(e.Namespace)))
+	for _, c := range clusters.Items {
+		// Cluster API refuses any edit of some broken Clusters, and those are idle already.
+		_ = e.Patch(&c, cloud.Fields{"spec": cloud.Fields{"paused": true}})
+	}
+	e.Must(e.Client.DeleteAllOf(e.Ctx, &corev1.Node{}, client.MatchingLabels{cloud.NamespaceLabel: e.Namespace}))
+}
+
+func (e *env) restart(gates feature.Gates) { e.Must(e.manager.Restart(e.Ctx, gates)) }
+
+func (e *env) metrics() sandbox.Metrics {
+	metrics, err := e.manager.Metrics(e.Ctx)
+	e.Must(err)
+	return metrics
+}
+
+// requests returns how many requests the manager has made of the API server.
+func (e *env) requests() float64 { return e.metrics().Sum("rest_client_requests_total") }
+
+// writes returns how many of those were not reads.
+func (e *env) writes() float64 {
+	metrics := e.metrics()
+	return metrics.Sum("rest_client_requests_total") - metrics.Sum("rest_client_requests_total", "method", "GET")
+}
+
+// expectQuiet waits for things to settle, and then expects the manager to make no request.
+func (e *env) expectQuiet() {
+	last, unchanged := -1.0, 0
+	e.EventuallyWithOffset(1, func() int {
+		if now := e.requests(); now != last {
+			last, unchanged = now, 0
+		}
+		unchanged++
+		return unchanged
+	}).Should(BeNumerically(">=", 24), "the manager should fall silent for six seconds")
+}
+
+// says matches a condition, in the form of Env.Condition, by its start and by parts of its message.
+func says(statusAndReason string, parts ...string) OmegaMatcher {
+	return And(HavePrefix(statusAndReason), mentions(parts...))
+}
+
+func mentions(parts ...string) OmegaMatcher {
+	var matchers []OmegaMatcher
+	for _, part := range parts {
+		matchers = append(matchers, ContainSubstring(part))
+	}
+	return And(matchers...)
+}
+
+func held(parts ...string) OmegaMatcher { return says("False PreflightCheckFailed", parts...) }
+
+func passing() OmegaMatcher { return says("True Passed:") }
+
+func refused(parts ...string) OmegaMatcher {
+	return MatchError(mentions(append(parts, "preflight.cluster.x-k8s.io\" denied the request")...))
+}

@@ -1,0 +1,77 @@
+package e2e
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
+)
+
+func TestAHoldSurvivesARestartAndEndsWithItsCause(t *testing.T) {
+	e := start(t, checksOnly)
+	a, b := e.Provisioning(cloud.ManagedControlPlane, "a", v131), e.Provisioning(cloud.ManagedControlPlane, "b", v131)
+	stays, ends := a.Pool("stays", v131, 1), b.Standalone("ends", v131, 1)
+	e.Eventually(stays.Created).Should(held())
+	e.Eventually(ends.Created).Should(held())
+	e.Eventually(e.Events(stays.Object, v1alpha1.ScaleUpHeldEvent)).Should(HaveLen(1))
+	e.expectQuiet()
+
+	e.Must(e.manager.Kill())
+	b.Finish()
+	e.Consistently(ends.Machines).Should(BeEmpty(), "a hold outlasts an outage")
+	e.Eventually(a.Standalone("meanwhile", v131, 1).Names).Should(HaveLen(1), "the webhooks fail open")
+
+	e.Must(e.manager.Start(e.Ctx))
+	e.Eventually(ends.Created).Should(says("True"))
+	e.Expect(stays.Created()).To(held())
+	e.Expect(stays.Machines()).To(BeEmpty())
+	e.Expect(e.Events(stays.Object, v1alpha1.ScaleUpHeldEvent)()).To(HaveLen(1))
+}
+
+func TestStrictWebhooksStopWritesWhileTheManagerIsDown(t *testing.T) {
+	e := instead.namespace(t).startManager(sandbox.ManagerOptions{Gates: checksOnly, FailurePolicy: "Fail"})
+	c := e.Provisioning(cloud.KubeadmControlPlane, "a", v131)
+	p := c.Standalone("w", v131, 0)
+	e.Must(e.manager.Kill())
+	_, err := p.TryScale(1)
+	e.Expect(err).To(MatchError(ContainSubstring("failed calling webhook")))
+	c.Finish()
+	e.Eventually(e.Gone(p.Machine("a-cp"))).Should(BeFalse(), "control plane Machines never reach our webhooks")
+}
+
+func TestAPausedClusterIsLeftAlone(t *testing.T) {
+	e := start(t, checksOnly)
+	c := e.ManagedCluster("a", v131)
+	wasHeld := c.Standalone("held", v131, 1, drive.Annotated(holdKey, ""))
+	e.Eventually(wasHeld.Created).Should(held())
+	e.Must(e.Patch(c.Object, cloud.Fields{"spec": cloud.Fields{"paused": true}}))
+	e.expectQuiet()
+
+	before := e.requests()
+	e.Unannotate(wasHeld.Object, holdKey)
+	skewed := c.Standalone("skewed", v132, 1)
+	e.Consistently(e.Annotations(skewed.Object)).ShouldNot(HaveKey(lever))
+	e.Expect(e.Annotations(wasHeld.Object)()).To(HaveKeyWithValue(lever, "true"))
+	e.Expect(e.requests()).To(Equal(before))
+
+	e.Must(e.Patch(c.Object, cloud.Fields{"spec": cloud.Fields{"paused": false}}))
+	e.Eventually(wasHeld.Names).Should(HaveLen(1))
+	e.Eventually(skewed.Created).Should(held("KubernetesVersionSkew"))
+	e.Expect(skewed.Machines()).To(BeEmpty())
+}
+
+func TestAClusterOutsideTheWatchFilterIsLeftAlone(t *testing.T) {
+	e := start(t, checksOnly, "--watch-filter=blue")
+	c := e.Provisioning(cloud.ManagedControlPlane, "a", v131)
+	p := c.Pool("w", v131, 1)
+	e.Eventually(p.Names).Should(HaveLen(1))
+	e.Expect(e.traces()).To(BeEmpty())
+
+	e.Must(e.Patch(c.Object, cloud.Fields{"metadata": cloud.Fields{"labels": cloud.Fields{clusterv1.WatchLabel: "blue"}}}))
+	e.Eventually(p.Passed).Should(held("is provisioning"))
+}

@@ -1,0 +1,106 @@
+package e2e
+
+import (
+	"fmt"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
+)
+
+func TestControlPlanesAreReadAsProvidersWriteThem(t *testing.T) {
+	e := start(t, checksOnly)
+	type fields = cloud.Fields
+	rows := []struct {
+		desired string
+		status  fields
+		worker  string
+		skip    string
+		want    OmegaMatcher
+	}{
+		{"v1.31", fields{"version": "1.31"}, v131, "", passing()},
+		{"1.31.2", fields{"version": "v1.31.2"}, v131, "", passing()},
+		{"v1.31.2", fields{"version": nil}, v131, "", passing()},
+		{"v1.33.1", fields{"version": "v1.33.1-k0s.0"}, v133, "", passing()},
+		{"v1.33.1+k0s.0", fields{"version": "v1.33.1+k0s"}, v133, "", passing()},
+		{"v1.31.2+rke2r2", fields{"version": "v1.31.2+rke2r1"}, v131, "", held("upgrading from v1.31.2+rke2r1 to v1.31.2+rke2r2")},
+		{"v1.30.0", fields{"version": "v1.29.6"}, "v1.30.0", "ControlPlaneIsStable", held("KubernetesVersionSkew", "newer than the control plane at v1.29.6")},
+		{v131, fields{"version": "v1.32.4"}, v132, "", passing()},
+		{"4.17.1", fields{"version": "4.17.1"}, v131, "", passing()},
+		{v132, fields{"versions": []fields{{"version": v131}, {"version": v132}}}, v131, "", held("upgrading from v1.31.0")},
+	}
+	var clusters []*drive.Cluster
+	for i, row := range rows {
+		clusters = append(clusters, e.Provisioning(cloud.ManagedControlPlane, fmt.Sprint("c", i), row.desired))
+	}
+	var pools []*drive.Pool
+	for i, row := range rows {
+		clusters[i].Finish().Report(row.status)
+		pools = append(pools, clusters[i].Standalone(fmt.Sprint("w", i), row.worker, 1, drive.Annotated(skipKey, row.skip)))
+	}
+	for i, row := range rows {
+		e.Eventually(pools[i].Passed).Should(row.want, "%s, %v", row.desired, row.status)
+		if stable, _ := passing().Match(pools[i].Passed()); stable {
+			e.Eventually(pools[i].Names).Should(HaveLen(1))
+		} else {
+			e.Expect(pools[i].Names()).To(BeEmpty())
+		}
+	}
+}
+
+func TestBadInputIsNamedAndHarmsNoOtherCluster(t *testing.T) {
+	e := start(t, checksOnly)
+	lateKind := cloud.Kind{Group: "controlplane.cluster.x-k8s.io", Version: "v1beta2", Kind: "LateControlPlane"}
+	foreignKind := cloud.Kind{Group: "example.test", Version: "v1beta2", Kind: "ForeignControlPlane"}
+	e.Create(foreignKind.CRD())
+	referringTo := func(name string, kind cloud.Kind) *drive.Cluster {
+		return e.BareCluster(name, clusterv1.ClusterSpec{ControlPlaneRef: kind.Ref(name)})
+	}
+	reporting := func(name string, status cloud.Fields) *drive.Cluster {
+		c := e.ManagedCluster(name, v131)
+		c.Report(status)
+		return c
+	}
+	wrongType := reporting("number", cloud.Fields{"version": 1.31})
+	causes := map[*drive.Cluster]string{
+		e.ManagedCluster("unparsed", "latest"):            `spec.version of SimManagedControlPlane unparsed-cp is wrong: "latest" is not a version`,
+		referringTo("absent", cloud.ManagedControlPlane):  "SimManagedControlPlane absent does not exist",
+		referringTo("late", lateKind):                     "the CRD latecontrolplanes.controlplane.cluster.x-k8s.io is not installed",
+		referringTo("foreign", foreignKind):               "without permission to get, list and watch foreigncontrolplanes.example.test",
+		reporting("text", cloud.Fields{"versions": v131}): "status.versions of SimManagedControlPlane text-cp is not a list",
+		wrongType: "status.version of SimManagedControlPlane number-cp is not a string",
+		{Env: e.Env, Object: &clusterv1.Cluster{ObjectMeta: e.Meta("nowhere")}}: "Cluster nowhere does not exist",
+	}
+	pools := map[string]*drive.Pool{}
+	for c := range causes {
+		pools[c.Object.Name] = c.Standalone(c.Object.Name, v131, 1)
+	}
+	healthy := e.ManagedCluster("healthy", v131)
+	misspelt := healthy.Pool("misspelt", v132, 1, drive.Annotated(skipKey, "kubernetesversionskew"))
+	noControlPlane := e.BareCluster("bare", clusterv1.ClusterSpec{}).Standalone("bare", v131, 1)
+
+	for c, cause := range causes {
+		e.Eventually(pools[c.Object.Name].Created).Should(held(cause))
+	}
+	e.Eventually(misspelt.Created).Should(held("KubernetesVersionSkew:", `"kubernetesversionskew" (did you mean KubernetesVersionSkew?)`))
+	healthy.Pool("good", v131, 1).Settle(1, v131)
+	e.Eventually(noControlPlane.Names).Should(HaveLen(1))
+	e.expectQuiet()
+	for _, p := range pools {
+		e.Expect(p.Machines()).To(BeEmpty())
+	}
+
+	wrongType.Report(cloud.Fields{"version": v131})
+	e.Eventually(pools["number"].Names).Should(HaveLen(1))
+	e.Create(lateKind.CRD())
+	e.Eventually(pools["late"].Created).Should(held("LateControlPlane late does not exist"))
+	late := lateKind.New(e.Namespace, "late")
+	e.Eventually(func() error { return e.Client.Create(e.Ctx, late) }).Should(Succeed())
+	e.Eventually(pools["late"].Created).Should(held("is provisioning"), "a kind is watched from when it appears")
+	e.Must(client.IgnoreNotFound(e.Client.Delete(e.Ctx, lateKind.CRD())))
+	e.Eventually(pools["late"].Created).Should(held("is not installed"))
+}

@@ -1,0 +1,54 @@
+package e2e
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
+)
+
+func TestAChainedUpgradeIsHeldAtEachStepAndRunsToItsEnd(t *testing.T) {
+	inBothSetups(t, checksOnly, func(e *env) {
+		c := e.TopologyCluster("a", drive.Worker("w", drive.KubeadmClass, 1))
+		p := c.TopologyPool("w").Settle(1, v131)
+
+		c.Stall()
+		c.SetTopologyVersion(v135)
+		e.Eventually(p.Passed).Should(held("upgrading from v1.31.0 to v1.32.0"))
+		p.Scale(2)
+		e.Eventually(p.Created).Should(held("ControlPlaneIsStable", "clears with the upgrade to v1.35.0"))
+		e.Expect(p.Names()).To(HaveLen(1))
+
+		e.Unannotate(c.ControlPlane, cloud.Stalled)
+		e.Eventually(c.Running, "4m").Should(Equal(v135))
+		p.Settle(1, v135)
+		e.Eventually(p.Passed).Should(passing())
+	})
+}
+
+func TestAPoolWaitsForTheVersionThatTheTopologyIsAboutToGiveIt(t *testing.T) {
+	e := start(t, checksOnly)
+	deferred := drive.Worker("deferred", drive.PlainClass, 0)
+	deferred.Metadata.Annotations = map[string]string{clusterv1.ClusterTopologyDeferUpgradeAnnotation: ""}
+	c := e.TopologyCluster("a", drive.Worker("first", drive.PlainClass, 1), drive.Worker("second", drive.PlainClass, 0), deferred)
+	first, second := c.TopologyPool("first").Settle(1, v131), c.TopologyPool("second")
+
+	// Pools take the new version one at a time, so holding the first keeps the second waiting.
+	e.Annotate(first.Object, holdKey, "")
+	c.SetTopologyVersion(v1311)
+	first.Set(v1311)
+	second.Scale(1)
+	e.Eventually(second.Created).Should(held("ControlPlaneVersionSkew", "about to receive v1.31.1"))
+	control := c.TopologyPool("deferred")
+	control.Scale(1)
+	control.Settle(1, v131)
+	e.Expect(second.Machines()).To(BeEmpty())
+
+	e.Unannotate(first.Object, holdKey)
+	first.Settle(1, v1311)
+	e.Eventually(second.Passed).Should(passing())
+	second.Set(v1311)
+}

@@ -1,0 +1,122 @@
+// Package cloud simulates what a management cluster talks to: infrastructure, bootstrap and control
+// plane providers, and kubelets. It only writes API objects, and runs nothing on the host.
+package cloud
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2/textlogger"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/config"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+)
+
+// Stalled, on a control plane, keeps it where it is: provisioning, or in mid-upgrade.
+const Stalled = "sandbox.test/stalled"
+
+// Cloud is the running simulation.
+type Cloud struct {
+	client client.Client
+	cancel context.CancelFunc
+	done   chan struct{}
+	err    error
+}
+
+// Start runs the simulation until Stop.
+func Start(ctx context.Context, cfg *rest.Config, log io.Writer) (*Cloud, error) {
+	mgr, err := ctrl.NewManager(cfg, ctrl.Options{
+		Scheme:     observe.NewScheme(),
+		Logger:     textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(log))),
+		Metrics:    metricsserver.Options{BindAddress: "0"},
+		Client:     client.Options{Cache: &client.CacheOptions{Unstructured: true}},
+		Controller: config.Controller{SkipNameValidation: new(true)},
+	})
+	if err != nil {
+		return nil, err
+	}
+	c := &Cloud{client: mgr.GetClient(), done: make(chan struct{})}
+	if err := errors.Join(
+		simulate(mgr, KubeadmControlPlane.New("", ""), c.runKubeadmControlPlane),
+		simulate(mgr, ManagedControlPlane.New("", ""), c.runManagedControlPlane),
+		simulate(mgr, Cluster.New("", ""), c.provision),
+		simulate(mgr, Machine.New("", ""), c.boot),
+		simulate(mgr, Config.New("", ""), c.bootstrap),
+		simulate(mgr, KubeadmConfig.New("", ""), c.bootstrap),
+		simulate(mgr, &corev1.Pod{}, c.runPod),
+	); err != nil {
+		return nil, err
+	}
+	ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	go func() {
+		c.err = mgr.Start(ctx)
+		close(c.done)
+	}()
+	return c, nil
+}
+
+// Stop ends the simulation.
+func (c *Cloud) Stop() error {
+	c.cancel()
+	<-c.done
+	return c.err
+}
+
+func simulate[T client.Object](mgr ctrl.Manager, kind T, step func(context.Context, T) error) error {
+	return ctrl.NewControllerManagedBy(mgr).For(kind).
+		WithOptions(controller.Options{
+			MaxConcurrentReconciles: 4,
+			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](10*time.Millisecond, time.Second),
+		}).
+		Complete(reconcile.Func(func(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
+			obj := kind.DeepCopyObject().(T)
+			if err := mgr.GetClient().Get(ctx, request.NamespacedName, obj); err != nil || observe.Frozen(obj) {
+				return ctrl.Result{}, client.IgnoreNotFound(err)
+			}
+			return ctrl.Result{}, step(ctx, obj)
+		}))
+}
+
+// Fields is part of a provider's object.
+type Fields = map[string]any
+
+// MergePatch returns a patch that sets the fields.
+func MergePatch(fields Fields) client.Patch {
+	data, err := json.Marshal(fields)
+	if err != nil {
+		panic(err)
+	}
+	return client.RawPatch(types.MergePatchType, data)
+}
+
+// setStatus writes a status that the simulation alone owns.
+func (c *Cloud) setStatus(ctx context.Context, obj *unstructured.Unstructured, status Fields) error {
+	has, errHas := json.Marshal(obj.Object["status"])
+	want, errWant := json.Marshal(status)
+	if err := errors.Join(errHas, errWant); err != nil || string(has) == string(want) {
+		return err
+	}
+	obj.Object["status"] = status
+	return c.client.Status().Update(ctx, obj)
+}
+
+func (c *Cloud) provision(ctx context.Context, obj *unstructured.Unstructured) error {
+	return c.setStatus(ctx, obj, Fields{"initialization": Fields{"provisioned": true}})
+}
+
+func (c *Cloud) bootstrap(ctx context.Context, config *unstructured.Unstructured) error {
+	return c.setStatus(ctx, config, Fields{"initialization": Fields{"dataSecretCreated": true}, "dataSecretName": "simulated"})
+}

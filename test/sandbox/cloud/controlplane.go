@@ -1,0 +1,90 @@
+package cloud
+
+import (
+	"context"
+	"errors"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+)
+
+const finalizer = "sandbox.test/machines"
+
+func stalled(cp *unstructured.Unstructured) bool {
+	_, is := cp.GetAnnotations()[Stalled]
+	return is
+}
+
+func desiredVersion(cp *unstructured.Unstructured) string {
+	version, _, _ := unstructured.NestedString(cp.Object, "spec", "version")
+	return version
+}
+
+func (c *Cloud) runManagedControlPlane(ctx context.Context, cp *unstructured.Unstructured) error {
+	if stalled(cp) {
+		return nil
+	}
+	return c.setStatus(ctx, cp, Fields{"initialized": true, "ready": true, "externalManagedControlPlane": true, "version": desiredVersion(cp)})
+}
+
+// runKubeadmControlPlane reaches the desired version at once. It keeps one Machine, without which
+// Cluster API drains no Node. That Machine is never rolled, and so stays at its first version.
+func (c *Cloud) runKubeadmControlPlane(ctx context.Context, cp *unstructured.Unstructured) error {
+	machine := &clusterv1.Machine{}
+	err := c.client.Get(ctx, client.ObjectKeyFromObject(cp), machine)
+	if client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	missing, cluster := apierrors.IsNotFound(err), cp.GetLabels()[clusterv1.ClusterNameLabel]
+
+	switch {
+	case observe.Deleting(cp) && !missing:
+		return errors.Join(c.client.Delete(ctx, machine), errors.New("waiting for the control plane's Machine to go"))
+	case observe.Deleting(cp):
+		controllerutil.RemoveFinalizer(cp, finalizer)
+		return c.client.Update(ctx, cp)
+	case stalled(cp) || cluster == "":
+		return nil
+	case controllerutil.AddFinalizer(cp, finalizer):
+		return c.client.Update(ctx, cp)
+	case missing:
+		if err := c.createControlPlaneMachine(ctx, cp, cluster); err != nil {
+			return err
+		}
+	}
+	return c.setStatus(ctx, cp, Fields{
+		"initialization": Fields{"controlPlaneInitialized": true},
+		"version":        desiredVersion(cp),
+		"versions":       []any{Fields{"version": desiredVersion(cp), "replicas": int64(1)}},
+	})
+}
+
+func (c *Cloud) createControlPlaneMachine(ctx context.Context, cp *unstructured.Unstructured, cluster string) error {
+	// In a move, the real Machine is still to come.
+	owner := &clusterv1.Cluster{}
+	if err := c.client.Get(ctx, client.ObjectKey{Namespace: cp.GetNamespace(), Name: cluster}, owner); err != nil {
+		return err
+	}
+	if owner.Spec.Paused != nil && *owner.Spec.Paused {
+		return errors.New("waiting for the Cluster to be unpaused")
+	}
+	return errors.Join(
+		client.IgnoreAlreadyExists(c.client.Create(ctx, Machine.New(cp.GetNamespace(), cp.GetName()))),
+		client.IgnoreAlreadyExists(c.client.Create(ctx, &clusterv1.Machine{
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: cp.GetNamespace(), Name: cp.GetName(),
+				Labels:          map[string]string{clusterv1.MachineControlPlaneLabel: ""},
+				OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(cp, cp.GroupVersionKind())},
+			},
+			Spec: clusterv1.MachineSpec{
+				ClusterName: cluster, Version: desiredVersion(cp),
+				Bootstrap: clusterv1.Bootstrap{DataSecretName: new("simulated")}, InfrastructureRef: Machine.Ref(cp.GetName()),
+			},
+		})))
+}

@@ -1,0 +1,87 @@
+package cloud
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+)
+
+const (
+	// NamespaceLabel, on a Node, is the namespace of its Machine.
+	NamespaceLabel = "sandbox.test/namespace"
+
+	// Outcome, on a Job's Pod, is the phase that it is to reach: Failed, or Running for one that
+	// hangs. Without it, the Pod succeeds.
+	Outcome = "sandbox.test/outcome"
+)
+
+// NodeName returns the name of a Machine's Node.
+func NodeName(namespace, machine string) string { return namespace + "." + machine }
+
+// boot gives an infrastructure machine a Node that joins at the Machine's version.
+func (c *Cloud) boot(ctx context.Context, host *unstructured.Unstructured) error {
+	owner := observe.ControllerName(host, "Machine")
+	if owner == "" || observe.Deleting(host) {
+		return nil
+	}
+	if id, _, _ := unstructured.NestedString(host.Object, "spec", "providerID"); id != "" {
+		return c.provision(ctx, host)
+	}
+	machine := &clusterv1.Machine{}
+	if err := c.client.Get(ctx, client.ObjectKey{Namespace: host.GetNamespace(), Name: owner}, machine); err != nil {
+		return err
+	}
+	name := NodeName(machine.Namespace, machine.Name)
+	node := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{NamespaceLabel: machine.Namespace}},
+		Spec:       corev1.NodeSpec{ProviderID: "sim://" + name, Taints: []corev1.Taint{clusterv1.NodeUninitializedTaint}},
+		Status:     corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{KubeletVersion: machine.Spec.Version}, Conditions: NodeConditions(true)},
+	}
+	if err := client.IgnoreAlreadyExists(c.client.Create(ctx, node)); err != nil {
+		return err
+	}
+	if err := c.client.Patch(ctx, host, MergePatch(Fields{"spec": Fields{"providerID": node.Spec.ProviderID}})); err != nil {
+		return err
+	}
+	return c.provision(ctx, host)
+}
+
+// NodeConditions returns the conditions of a Node that is ready, or is not.
+func NodeConditions(ready bool) []corev1.NodeCondition {
+	now := metav1.Now()
+	conditions := []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionFalse, LastTransitionTime: now}}
+	if ready {
+		conditions[0].Status = corev1.ConditionTrue
+	}
+	for _, pressure := range []corev1.NodeConditionType{corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure} {
+		conditions = append(conditions, corev1.NodeCondition{Type: pressure, Status: corev1.ConditionFalse, LastTransitionTime: now})
+	}
+	return conditions
+}
+
+// runPod moves a Pod to its last phase without running anything, and confirms its deletion.
+func (c *Cloud) runPod(ctx context.Context, pod *corev1.Pod) error {
+	if observe.Deleting(pod) && pod.Spec.NodeName != "" {
+		return client.IgnoreNotFound(c.client.Delete(ctx, pod, client.GracePeriodSeconds(0)))
+	}
+	phase := corev1.PodRunning
+	switch outcome := pod.Annotations[Outcome]; {
+	case observe.Deleting(pod):
+		phase = corev1.PodFailed
+	case outcome != "":
+		phase = corev1.PodPhase(outcome)
+	case observe.ControllerName(pod, "Job") != "":
+		phase = corev1.PodSucceeded
+	}
+	if now := pod.Status.Phase; now == phase || now == corev1.PodSucceeded || now == corev1.PodFailed {
+		return nil
+	}
+	pod.Status.Phase = phase
+	return client.IgnoreNotFound(c.client.Status().Update(ctx, pod))
+}

@@ -1,0 +1,69 @@
+package main
+
+import (
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
+)
+
+var story = []func(narrator){holds, rollout}
+
+const created = v1alpha1.MachinesCreatedCondition
+
+func holds(n narrator) {
+	n.title("No worker is created that cannot join")
+	n.say("A new cluster asks for a worker while its control plane provisions.")
+	c := n.Provisioning(cloud.KubeadmControlPlane, "one", "v1.31.0")
+	p := c.Pool("workers", "v1.31.0", 1, drive.Kubeadm)
+	n.condition(p.Object, created, "is provisioning")
+	n.machines(p)
+
+	n.say("The control plane comes up, and the Machine follows.")
+	c.Finish()
+	n.condition(p.Object, created, "True")
+	n.machines(p)
+
+	n.say("The control plane starts a patch upgrade, and the pool is scaled to 2.")
+	c.BeginUpgrade("v1.31.1")
+	p.Scale(2)
+	n.condition(p.Object, created, "is upgrading")
+	n.machines(p)
+	n.say("The upgrade ends.")
+	c.Finish()
+	n.condition(p.Object, created, "True")
+	n.machines(p)
+
+	n.say("The control plane goes on to v1.32, and the pool, still at v1.31, is scaled to 3.")
+	c.Upgrade("v1.32.0")
+	n.condition(p.Object, v1alpha1.PreflightChecksPassedCondition, "False PreflightCheckFailed: * KubeadmVersionSkew")
+	p.Scale(3)
+	n.condition(p.Object, created, "False")
+	n.machines(p)
+
+	n.say("Its owner knows better, and opts out with " + clusterv1.MachineSetSkipPreflightChecksAnnotation + "=KubeadmVersionSkew.")
+	n.Annotate(p.Object, clusterv1.MachineSetSkipPreflightChecksAnnotation, string(v1alpha1.KubeadmVersionSkew))
+	n.condition(p.Object, created, "True")
+	n.machines(p)
+}
+
+func rollout(n narrator) {
+	n.title("No worker is removed that cannot be replaced")
+	n.say("A pool of 3 has maxSurge 0 and maxUnavailable 2.")
+	c := n.Cluster("two", "v1.31.0")
+	p := c.Pool("rolling", "v1.31.0", 3, drive.Rolling(0, 2)).Settle(3, "v1.31.0")
+	n.machines(p)
+
+	n.say("It is raised to v1.32 together with its control plane. Cluster API alone would now run on 1 worker.")
+	c.BeginUpgrade("v1.32.0")
+	for _, warning := range p.SetVersion("v1.32.0") {
+		n.quote("Warning: " + warning)
+	}
+	n.condition(p.Object, created, "The rollout waits")
+	n.machines(p)
+
+	n.say("The control plane is done, and the pool rolls.")
+	c.Finish()
+	n.machines(p.Settle(3, "v1.32.0"))
+}

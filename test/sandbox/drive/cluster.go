@@ -1,0 +1,114 @@
+package drive
+
+import (
+	"os"
+
+	"github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
+)
+
+// Cluster is a workload cluster. Its objects are handles: use Read for their state.
+type Cluster struct {
+	*Env
+	Object       *clusterv1.Cluster
+	ControlPlane *unstructured.Unstructured
+}
+
+// Cluster creates a cluster with a KubeadmControlPlane, and waits until that is up.
+func (e *Env) Cluster(name, version string) *Cluster {
+	return e.Provisioning(cloud.KubeadmControlPlane, name, version).Finish()
+}
+
+// ManagedCluster creates a cluster with a managed control plane, and waits until that is up.
+func (e *Env) ManagedCluster(name, version string) *Cluster {
+	return e.Provisioning(cloud.ManagedControlPlane, name, version).Finish()
+}
+
+// Provisioning creates a cluster whose control plane provisions until Finish.
+func (e *Env) Provisioning(kind cloud.Kind, name, version string) *Cluster {
+	cp := kind.New(e.Namespace, name+"-cp")
+	cp.SetAnnotations(map[string]string{cloud.Stalled: ""})
+	spec := cloud.Fields{"version": version}
+	if kind == cloud.KubeadmControlPlane {
+		spec["machineTemplate"] = cloud.Fields{"spec": cloud.Fields{"infrastructureRef": cloud.Fields{
+			"apiGroup": cloud.Machine.Group, "kind": cloud.Machine.Template().Kind, "name": "default",
+		}}}
+	}
+	cp.Object["spec"] = spec
+	e.Create(cp)
+	c := e.BareCluster(name, clusterv1.ClusterSpec{ControlPlaneRef: kind.Ref(cp.GetName())})
+	c.ControlPlane = cp
+	return c
+}
+
+// BareCluster creates a Cluster, and the kubeconfig that makes the sandbox its workload cluster.
+func (e *Env) BareCluster(name string, spec clusterv1.ClusterSpec) *Cluster {
+	kubeconfig, err := os.ReadFile(e.Sandbox.Kubeconfig)
+	e.Must(err)
+	secret := &corev1.Secret{ObjectMeta: e.Meta(name + "-kubeconfig"), Data: map[string][]byte{"value": kubeconfig}}
+	secret.Labels = map[string]string{clusterv1.ClusterNameLabel: name}
+	e.Create(secret)
+	c := &Cluster{Env: e, Object: &clusterv1.Cluster{ObjectMeta: e.Meta(name), Spec: spec}}
+	e.Create(c.Object)
+	return c
+}
+
+// TryUpgrade starts a control plane upgrade that lasts until Finish.
+func (c *Cluster) TryUpgrade(version string, options ...client.PatchOption) error {
+	return c.Patch(c.ControlPlane, cloud.Fields{
+		"metadata": cloud.Fields{"annotations": cloud.Fields{cloud.Stalled: ""}},
+		"spec":     cloud.Fields{"version": version},
+	}, options...)
+}
+
+// BeginUpgrade is TryUpgrade that must be admitted.
+func (c *Cluster) BeginUpgrade(version string) {
+	c.ExpectWithOffset(1, c.TryUpgrade(version)).To(gomega.Succeed())
+}
+
+// Stall keeps the control plane where it is until Finish.
+func (c *Cluster) Stall() { c.Annotate(c.ControlPlane, cloud.Stalled, "") }
+
+// Finish lets the control plane reach its desired version, and waits until it has.
+func (c *Cluster) Finish() *Cluster {
+	c.Unannotate(c.ControlPlane, cloud.Stalled)
+	c.EventuallyWithOffset(1, func() bool {
+		desired, running := c.Versions()
+		return desired == running && ptr.Deref(Read(c.Env, c.Object).Status.Initialization.ControlPlaneInitialized, false)
+	}).Should(gomega.BeTrue(), "the control plane should come up")
+	return c
+}
+
+// Upgrade takes the control plane through each version.
+func (c *Cluster) Upgrade(versions ...string) {
+	for _, version := range versions {
+		c.BeginUpgrade(version)
+		c.Finish()
+	}
+}
+
+// Versions returns the versions in the control plane's spec and status.
+func (c *Cluster) Versions() (desired, running string) {
+	cp := Read(c.Env, c.ControlPlane)
+	desired, _, _ = unstructured.NestedString(cp.Object, "spec", "version")
+	running, _, _ = unstructured.NestedString(cp.Object, "status", "version")
+	return desired, running
+}
+
+// Running returns the version in the control plane's status.
+func (c *Cluster) Running() string {
+	_, running := c.Versions()
+	return running
+}
+
+// Report stalls the control plane, and writes its status as another provider would.
+func (c *Cluster) Report(status cloud.Fields) {
+	c.Stall()
+	c.Must(c.Client.Status().Patch(c.Ctx, c.ControlPlane.DeepCopy(), cloud.MergePatch(cloud.Fields{"status": status})))
+}

@@ -1,0 +1,34 @@
+package drive
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
+)
+
+// Node returns a handle on a Machine's Node.
+func (e *Env) Node(machine string) *corev1.Node {
+	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: cloud.NodeName(e.Namespace, machine)}}
+}
+
+// TrySetNodeReady makes a Machine's Node ready, or not.
+func (e *Env) TrySetNodeReady(machine string, ready bool) error {
+	return e.Client.Status().Patch(e.Ctx, e.Node(machine), cloud.MergePatch(cloud.Fields{"status": cloud.Fields{"conditions": cloud.NodeConditions(ready)}}))
+}
+
+// SetNodeReady is TrySetNodeReady that must work.
+func (e *Env) SetNodeReady(machine string, ready bool) { e.Must(e.TrySetNodeReady(machine, ready)) }
+
+// HealthCheck creates a MachineHealthCheck that has the pool's Machines remediated when their Node
+// is not ready.
+func (c *Cluster) HealthCheck(p *Pool) {
+	c.Create(&clusterv1.MachineHealthCheck{ObjectMeta: c.Meta(p.Object.GetName()), Spec: clusterv1.MachineHealthCheckSpec{
+		ClusterName: c.Object.Name,
+		Selector:    metav1.LabelSelector{MatchLabels: p.selector},
+		Checks: clusterv1.MachineHealthCheckChecks{UnhealthyNodeConditions: []clusterv1.UnhealthyNodeCondition{
+			{Type: corev1.NodeReady, Status: corev1.ConditionFalse, TimeoutSeconds: new(int32(0))},
+		}},
+	}})
+}

@@ -1,0 +1,145 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+
+	"github.com/capi-preflight/cluster-api-preflight/feature"
+)
+
+// AllGates turns everything on.
+var AllGates = feature.Gates{Checks: true, UpgradeGuard: true, Hooks: true}
+
+// ManagerOptions configure one installation of our manager.
+type ManagerOptions struct {
+	Gates feature.Gates
+	// Namespace, if set, confines the manager and its webhooks. Tests that share a sandbox can then
+	// each have a manager to configure, kill and count the requests of.
+	Namespace string
+	// Replicas is 1 by default. More elect a leader, and share one webhook address.
+	Replicas int
+	// FailurePolicy is the value of PREFLIGHT_FAILURE_POLICY.
+	FailurePolicy string
+	Args          []string
+}
+
+// Manager is an installation of our manager. The embedded process is its first replica.
+type Manager struct {
+	*Process
+	Replicas []*Process
+
+	sandbox *Sandbox
+	hooks   *envtest.WebhookInstallOptions
+	service *service
+}
+
+// StartManager installs the webhooks that we ship and starts our manager. The caller must Stop it.
+func (s *Sandbox) StartManager(ctx context.Context, options ManagerOptions) (_ *Manager, err error) {
+	m := &Manager{sandbox: s, hooks: &envtest.WebhookInstallOptions{LocalServingHost: loopback, LocalServingPort: freePort()}}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, m.Stop())
+		}
+	}()
+	name := cmp.Or(options.Namespace, "fleet")
+	if err := m.installWebhooks(name, options); err != nil {
+		return nil, fmt.Errorf("installing webhooks: %w", err)
+	}
+
+	args := append([]string{"--webhook-host=" + loopback, "--namespace=" + options.Namespace, gatesFlag(options.Gates)}, options.Args...)
+	ports := []int{m.hooks.LocalServingPort}
+	if options.Replicas > 1 {
+		args, ports = append(args, "--leader-elect", "--leader-elect-namespace="+AddonNamespace), nil
+		for range options.Replicas {
+			ports = append(ports, freePort())
+		}
+	}
+	for i, port := range ports {
+		m.Replicas = append(m.Replicas, s.newManagerProcess(fmt.Sprintf("preflight-%s-%d", name, i),
+			s.Paths.Bin("manager"), s.managerKubeconfig, port, m.hooks.LocalServingCertDir, args...))
+	}
+	m.Process = m.Replicas[0]
+	if options.Replicas > 1 {
+		if m.service, err = startService(m.hooks.LocalServingPort, m.Replicas, ports); err != nil {
+			return nil, err
+		}
+	}
+	for _, replica := range m.Replicas {
+		if err := replica.Start(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return m, nil
+}
+
+func gatesFlag(g feature.Gates) string {
+	return fmt.Sprintf("--feature-gates=%s=%t,%s=%t,%s=%t",
+		feature.MachineSetPreflightChecks, g.Checks, feature.UpgradeGuard, g.UpgradeGuard, feature.MachineLifecycleHooks, g.Hooks)
+}
+
+func (m *Manager) installWebhooks(name string, options ManagerOptions) error {
+	objects, err := m.sandbox.Manifests(map[string]string{"PREFLIGHT_FAILURE_POLICY": options.FailurePolicy})
+	if err != nil {
+		return err
+	}
+	mutating, validating := &admissionv1.MutatingWebhookConfiguration{}, &admissionv1.ValidatingWebhookConfiguration{}
+	for _, obj := range objects {
+		into := map[string]client.Object{"MutatingWebhookConfiguration": mutating, "ValidatingWebhookConfiguration": validating}[obj.GetKind()]
+		if into == nil {
+			continue
+		}
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, into); err != nil {
+			return err
+		}
+		into.SetName(obj.GetName() + "-" + name)
+	}
+	if options.Namespace != "" {
+		only := &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: options.Namespace}}
+		for i := range mutating.Webhooks {
+			mutating.Webhooks[i].NamespaceSelector = only
+		}
+		for i := range validating.Webhooks {
+			validating.Webhooks[i].NamespaceSelector = only
+		}
+	}
+	m.hooks.MutatingWebhooks = append(m.hooks.MutatingWebhooks, mutating)
+	m.hooks.ValidatingWebhooks = append(m.hooks.ValidatingWebhooks, validating)
+	return m.hooks.Install(m.sandbox.Config)
+}
+
+// Restart kills every replica, and starts it again with other gates.
+func (m *Manager) Restart(ctx context.Context, gates feature.Gates) error {
+	var errs []error
+	for _, replica := range m.Replicas {
+		replica.Args = append(replica.Args, gatesFlag(gates))
+		errs = append(errs, replica.Kill(), replica.Start(ctx))
+	}
+	return errors.Join(errs...)
+}
+
+// Stop removes the webhooks and kills every replica. What the manager left on objects stays.
+func (m *Manager) Stop() error {
+	var errs []error
+	for _, config := range m.hooks.MutatingWebhooks {
+		errs = append(errs, client.IgnoreNotFound(m.sandbox.Client.Delete(context.Background(), config)))
+	}
+	for _, config := range m.hooks.ValidatingWebhooks {
+		errs = append(errs, client.IgnoreNotFound(m.sandbox.Client.Delete(context.Background(), config)))
+	}
+	for _, replica := range m.Replicas {
+		errs = append(errs, replica.Kill())
+	}
+	if m.service != nil {
+		m.service.stop()
+	}
+	return errors.Join(append(errs, m.hooks.Cleanup())...)
+}

@@ -1,0 +1,55 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// Paths says where the sandbox's programs and manifests are.
+type Paths struct {
+	// Root is the checkout.
+	Root string
+	// ClusterAPI is Cluster API's source in the module cache.
+	ClusterAPI string
+}
+
+// Bin returns the path of a program that the Makefile builds.
+func (p Paths) Bin(name string) string { return filepath.Join(p.Root, "bin", name) }
+
+// Server returns the path of etcd or a Kubernetes program.
+func (p Paths) Server(name string) string {
+	return filepath.Join(cmp.Or(os.Getenv("KUBEBUILDER_ASSETS"), p.Bin("")), name)
+}
+
+// locate finds every program, and builds ours so that none is ever stale.
+func locate(ctx context.Context) (Paths, error) {
+	out, err := goTool(ctx, "", "list", "-m", "-f", "{{.Dir}}", "github.com/capi-preflight/cluster-api-preflight", "sigs.k8s.io/cluster-api")
+	if err != nil {
+		return Paths{}, err
+	}
+	var p Paths
+	p.Root, p.ClusterAPI, _ = strings.Cut(out, "\n")
+	for _, path := range []string{p.Server("etcd"), p.Server("kube-apiserver"), p.Server("kube-controller-manager"), p.Server("kubectl"), p.Bin("capi-core")} {
+		if _, err := os.Stat(path); err != nil {
+			return Paths{}, fmt.Errorf("%s is missing: run `make tools`, or put it in KUBEBUILDER_ASSETS if that is set", path)
+		}
+	}
+	_, err = goTool(ctx, p.Root, "build", "-o", "bin/", "./cmd/...")
+	return p, err
+}
+
+func goTool(ctx context.Context, dir string, args ...string) (string, error) {
+	var stderr strings.Builder
+	cmd := exec.CommandContext(ctx, "go", args...)
+	cmd.Dir, cmd.Stderr = dir, &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("running go %s: %w: %s", args[0], err, &stderr)
+	}
+	return strings.TrimSpace(string(out)), nil
+}

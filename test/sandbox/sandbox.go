@@ -1,0 +1,213 @@
+// Package sandbox runs a management cluster on loopback: etcd, kube-apiserver,
+// kube-controller-manager, Cluster API's core manager, and ours under the manifests that we ship.
+// Only the cloud and the kubelets are simulated, by package cloud. The API server is also the
+// workload cluster of every Cluster in it.
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
+)
+
+// CoreUser is the identity under which Cluster API's manager runs, as in a real installation.
+const CoreUser = "system:serviceaccount:capi-system:capi-manager"
+
+// Feature gates of Cluster API's manager.
+const (
+	// Beside leaves Cluster API as it comes, with its built-in checks on. ClusterClass is added.
+	Beside = "ClusterTopology=true"
+	// Instead turns the built-in checks off, and on what the add-on can make use of.
+	Instead = "ClusterTopology=true,MachineSetPreflightChecks=false,MachineTaintPropagation=true,RuntimeSDK=true,InPlaceUpdates=true"
+)
+
+// Options configure a sandbox.
+type Options struct {
+	// CoreGates is Beside or Instead.
+	CoreGates string
+	// Progress, if set, is told of each slow step.
+	Progress func(step string)
+}
+
+// Sandbox is a running management cluster.
+type Sandbox struct {
+	// Config and Client have every permission. The client has no cache.
+	Config *rest.Config
+	Client client.WithWatch
+	// Kubeconfig is the path of a file with the same access.
+	Kubeconfig string
+	// Dir holds every process's log, until Stop.
+	Dir string
+	// Core is Cluster API's manager, and Cloud the simulation.
+	Core  *Process
+	Cloud *cloud.Cloud
+	Paths Paths
+
+	env *envtest.Environment
+	// managerKubeconfig has the permissions that we ship, and no others.
+	managerKubeconfig string
+	cleanups          []func() error
+}
+
+// Start starts everything but our manager, for which see StartManager.
+func Start(ctx context.Context, options Options) (_ *Sandbox, err error) {
+	s := &Sandbox{}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, s.Stop())
+		}
+	}()
+	for _, step := range []struct {
+		what string
+		run  func(context.Context) error
+	}{
+		{"building the manager", s.prepare},
+		{"starting etcd and kube-apiserver", s.startAPIServer},
+		{"installing the add-on's manifests", s.installAddon},
+		{"starting kube-controller-manager", s.startControllerManager},
+		{"starting Cluster API", func(ctx context.Context) error { return s.startCore(ctx, options.CoreGates) }},
+		{"starting the simulated cloud", s.startCloud},
+	} {
+		if options.Progress != nil {
+			options.Progress(step.what)
+		}
+		if err := errors.Join(step.run(ctx), ctx.Err()); err != nil {
+			return nil, fmt.Errorf("%s: %w", step.what, err)
+		}
+	}
+	return s, nil
+}
+
+// Stop ends every process and removes every file. Set SANDBOX_KEEP_LOGS to keep Dir.
+func (s *Sandbox) Stop() error {
+	var errs []error
+	for _, cleanup := range slices.Backward(s.cleanups) {
+		errs = append(errs, cleanup())
+	}
+	s.cleanups = nil
+	return errors.Join(errs...)
+}
+
+func (s *Sandbox) prepare(ctx context.Context) (err error) {
+	if s.Paths, err = locate(ctx); err != nil {
+		return err
+	}
+	if s.Dir, err = os.MkdirTemp("", "capi-preflight-sandbox-"); err == nil && os.Getenv("SANDBOX_KEEP_LOGS") == "" {
+		s.cleanups = append(s.cleanups, func() error { return os.RemoveAll(s.Dir) })
+	}
+	return err
+}
+
+func (s *Sandbox) startAPIServer(context.Context) error {
+	crds, err := s.crds()
+	if err != nil {
+		return err
+	}
+	s.env = &envtest.Environment{
+		CRDs:                     crds,
+		CRDInstallOptions:        envtest.CRDInstallOptions{MaxTime: time.Minute},
+		UseExistingCluster:       new(false),
+		ControlPlaneStartTimeout: 2 * time.Minute,
+		ControlPlaneStopTimeout:  time.Minute,
+	}
+	plane := &s.env.ControlPlane
+	plane.KubectlPath = s.Paths.Server("kubectl")
+	plane.Etcd = &envtest.Etcd{Path: s.Paths.Server("etcd")}
+	plane.Etcd.Configure().Set("quota-backend-bytes", strconv.Itoa(8<<30))
+	server := plane.GetAPIServer()
+	// A directory and a port of our own outlive a restart.
+	server.Path, server.CertDir = s.Paths.Server("kube-apiserver"), s.Dir
+	server.SecureServing.Address, server.SecureServing.Port = loopback, strconv.Itoa(freePort())
+	// No node controller runs here to lift the not-ready taint. ServiceAccounts are checked, as usual.
+	server.Configure().Set("disable-admission-plugins", "TaintNodesByCondition").Set("shutdown-watch-termination-grace-period", "1s")
+
+	s.cleanups = append(s.cleanups, s.env.Stop)
+	if s.Config, err = s.env.Start(); err != nil {
+		return err
+	}
+	s.Config.QPS, s.Config.WarningHandlerWithContext = -1, warningHandler{}
+	if s.Kubeconfig, err = s.AddUser("admin", "system:masters"); err != nil {
+		return err
+	}
+	scheme := observe.NewScheme()
+	if err := apiextensionsv1.AddToScheme(scheme); err != nil {
+		return err
+	}
+	s.Client, err = client.NewWithWatch(s.Config, client.Options{Scheme: scheme})
+	return err
+}
+
+// RestartAPIServer stops kube-apiserver, and starts it again on the same data.
+func (s *Sandbox) RestartAPIServer() error {
+	server := s.env.ControlPlane.APIServer
+	if err := server.Stop(); err != nil {
+		return err
+	}
+	return server.Start()
+}
+
+// AddUser returns the path of a kubeconfig for a new user.
+func (s *Sandbox) AddUser(name string, groups ...string) (string, error) {
+	user, err := s.env.AddUser(envtest.User{Name: name, Groups: groups}, nil)
+	if err != nil {
+		return "", err
+	}
+	kubeconfig, err := user.KubeConfig()
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(s.Dir, filepath.Base(name)+".kubeconfig")
+	return path, os.WriteFile(path, kubeconfig, 0o600)
+}
+
+func (s *Sandbox) startControllerManager(ctx context.Context) error {
+	p := s.newProcess("kube-controller-manager", s.Paths.Server("kube-controller-manager"),
+		"--kubeconfig="+s.Kubeconfig, "--secure-port=0", "--leader-elect=false", "--kube-api-qps=200", "--kube-api-burst=400",
+		"--controllers=garbagecollector,job,namespace,serviceaccount,resourcequota")
+	s.cleanups = append(s.cleanups, p.Kill)
+	return p.Start(ctx)
+}
+
+func (s *Sandbox) startCore(ctx context.Context, gates string) error {
+	kubeconfig, err := s.AddUser(CoreUser, "system:masters")
+	if err != nil {
+		return err
+	}
+	hooks := &envtest.WebhookInstallOptions{
+		Paths:            []string{filepath.Join(s.Paths.ClusterAPI, "core/config/webhook/manifests.yaml")},
+		LocalServingHost: loopback, LocalServingPort: freePort(),
+	}
+	s.cleanups = append(s.cleanups, hooks.Cleanup)
+	if err := hooks.Install(s.Config); err != nil {
+		return err
+	}
+	s.Core = s.newManagerProcess("cluster-api", s.Paths.Bin("capi-core"), kubeconfig, hooks.LocalServingPort, hooks.LocalServingCertDir,
+		"--feature-gates="+gates, "--skip-crd-migration-phases=StorageVersionMigration,CleanupManagedFields")
+	s.cleanups = append(s.cleanups, s.Core.Kill)
+	return s.Core.Start(ctx)
+}
+
+func (s *Sandbox) startCloud(ctx context.Context) (err error) {
+	log, err := os.Create(filepath.Join(s.Dir, "cloud.log"))
+	if err != nil {
+		return err
+	}
+	s.cleanups = append(s.cleanups, log.Close)
+	if s.Cloud, err = cloud.Start(ctx, s.Config, log); err == nil {
+		s.cleanups = append(s.cleanups, s.Cloud.Stop)
+	}
+	return err
+}
