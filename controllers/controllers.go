@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net/http"
 
+	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 
@@ -14,11 +15,12 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/admit"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/fleet"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/policy"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/upgrade"
 )
 
-// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters;machinepools;machines;machinedeployments,verbs=get;list;watch
-// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=machinesets,verbs=get;list;watch;patch
-// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=machinedeployments/status;machinesets/status,verbs=patch
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters;machinepools;machines,verbs=get;list;watch
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=machinedeployments;machinesets,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters/status;machinedeployments/status;machinesets/status,verbs=patch
 // +kubebuilder:rbac:groups=controlplane.cluster.x-k8s.io;infrastructure.cluster.x-k8s.io;bootstrap.cluster.x-k8s.io,resources=*,verbs=get;list;watch
 // +kubebuilder:rbac:groups=apiextensions.k8s.io,resources=customresourcedefinitions,verbs=list;watch
 // +kubebuilder:rbac:groups=preflight.cluster.x-k8s.io,resources=preflightpolicies,verbs=get;list;watch
@@ -42,6 +44,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 	server := admit.Server{Webhooks: mgr.GetWebhookServer(), Ready: f.Synced}
 	return errors.Join(
 		(&gate.Reconciler{Fleet: f}).Setup(server),
+		(&upgrade.Reconciler{Fleet: f, Clock: clock.RealClock{}}).Setup(server),
 		(&policy.Reconciler{Fleet: f}).Setup(server),
 		mgr.AddReadyzCheck("cache", func(*http.Request) error { return f.Synced() }),
 		mgr.AddReadyzCheck("webhook", server.Webhooks.StartedChecker()),

@@ -49,6 +49,7 @@ func Evaluate(f Facts) Verdict {
 		r.Check = check.name
 		v.Results = append(v.Results, r)
 	}
+	v.Results = append(v.Results, rolloutHolds(f)...)
 	return v
 }
 

@@ -18,9 +18,10 @@ type Facts struct {
 	// Kubeadm says that its Machines join through kubeadm.
 	Kubeadm bool
 
-	Holds  []Mark
-	Skip   Skip
-	Policy Policy
+	Rollout Rollout
+	Holds   []Mark
+	Skip    Skip
+	Policy  Policy
 }
 
 // Topology is the ClusterClass side of a Cluster. It is zero for a Cluster without one.

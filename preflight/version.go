@@ -67,10 +67,12 @@ func (v Version) String() string { return v.text }
 func (v Version) MinorString() string { return fmt.Sprintf("v%d.%d", v.Major, v.Minor) }
 
 // NextMinor returns the minor after v, with no patch.
-func (v Version) NextMinor() Version {
-	next := Version{Major: v.Major, Minor: v.Minor + 1}
-	next.text = next.MinorString()
-	return next
+func (v Version) NextMinor() Version { return minorVersion(v.Major, v.Minor+1) }
+
+func minorVersion(major, minor int) Version {
+	v := Version{Major: major, Minor: minor}
+	v.text = v.MinorString()
+	return v
 }
 
 // CompareMinor orders two versions by major and minor alone.

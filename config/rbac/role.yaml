@@ -37,7 +37,6 @@ rules:
   - cluster.x-k8s.io
   resources:
   - clusters
-  - machinedeployments
   - machinepools
   - machines
   verbs:
@@ -47,6 +46,7 @@ rules:
 - apiGroups:
   - cluster.x-k8s.io
   resources:
+  - clusters/status
   - machinedeployments/status
   - machinesets/status
   verbs:
@@ -54,6 +54,7 @@ rules:
 - apiGroups:
   - cluster.x-k8s.io
   resources:
+  - machinedeployments
   - machinesets
   verbs:
   - get

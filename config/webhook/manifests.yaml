@@ -21,6 +21,21 @@ webhooks:
   timeoutSeconds: 5
   sideEffects: None
   admissionReviewVersions: [v1]
+# Keeps the revision that Cluster API blanks on a paused pool.
+- name: machinedeployment.mutate.preflight.cluster.x-k8s.io
+  clientConfig:
+    service: {name: webhook-service, namespace: system, path: /mutate-machinedeployment}
+  rules:
+  - {apiGroups: [cluster.x-k8s.io], apiVersions: [v1beta2], resources: [machinedeployments], operations: [UPDATE]}
+  matchConditions:
+  - name: revision-blanked
+    expression: >-
+      object.metadata.?annotations[?'machinedeployment.clusters.x-k8s.io/revision'].orValue('') == '' &&
+      oldObject.metadata.?annotations[?'machinedeployment.clusters.x-k8s.io/revision'].orValue('') != ''
+  failurePolicy: ${PREFLIGHT_FAILURE_POLICY:=Ignore}
+  timeoutSeconds: 5
+  sideEffects: None
+  admissionReviewVersions: [v1]
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -116,6 +131,52 @@ webhooks:
       oldObject.metadata.?annotations[?'machineset.cluster.x-k8s.io/skip-preflight-checks']
   failurePolicy: ${PREFLIGHT_FAILURE_POLICY:=Ignore}
   timeoutSeconds: 5
+  sideEffects: None
+  admissionReviewVersions: [v1]
+# Warns of spec.paused on a topology's pool.
+- name: machinedeployment-pause.validate.preflight.cluster.x-k8s.io
+  clientConfig:
+    service: {name: webhook-service, namespace: system, path: /validate-machinedeployment-pause}
+  rules:
+  - {apiGroups: [cluster.x-k8s.io], apiVersions: [v1beta2], resources: [machinedeployments], operations: [UPDATE]}
+  matchConditions:
+  - name: paused-now
+    expression: >-
+      object.spec.?paused.orValue(false) && !oldObject.spec.?paused.orValue(false)
+  failurePolicy: ${PREFLIGHT_FAILURE_POLICY:=Ignore}
+  timeoutSeconds: 5
+  sideEffects: None
+  admissionReviewVersions: [v1]
+# Refuses a minor upgrade that would strand workers. Managed control planes share a group with
+# every infrastructure machine, whose writes must not come here.
+- name: controlplane.validate.preflight.cluster.x-k8s.io
+  clientConfig:
+    service: {name: webhook-service, namespace: system, path: /validate-controlplane}
+  rules:
+  - {apiGroups: [controlplane.cluster.x-k8s.io, infrastructure.cluster.x-k8s.io], apiVersions: ['*'], resources: ['*'], operations: [UPDATE]}
+  matchConditions:
+  - name: control-plane
+    expression: >-
+      request.resource.group == 'controlplane.cluster.x-k8s.io' || request.resource.resource.endsWith('controlplanes')
+  - name: version-changed
+    expression: >-
+      object.?spec.?version != oldObject.?spec.?version
+  failurePolicy: ${PREFLIGHT_FAILURE_POLICY:=Ignore}
+  timeoutSeconds: 10
+  sideEffects: None
+  admissionReviewVersions: [v1]
+# The same for a ClusterClass cluster.
+- name: cluster.validate.preflight.cluster.x-k8s.io
+  clientConfig:
+    service: {name: webhook-service, namespace: system, path: /validate-cluster}
+  rules:
+  - {apiGroups: [cluster.x-k8s.io], apiVersions: [v1beta2], resources: [clusters], operations: [UPDATE]}
+  matchConditions:
+  - name: version-changed
+    expression: >-
+      object.?spec.?topology.?version != oldObject.?spec.?topology.?version
+  failurePolicy: ${PREFLIGHT_FAILURE_POLICY:=Ignore}
+  timeoutSeconds: 10
   sideEffects: None
   admissionReviewVersions: [v1]
 # Our own kinds fail closed: nothing of Cluster API's waits on them.

@@ -40,6 +40,7 @@ func (r *Reconciler) admitMachineSet(ctx context.Context, review admit.Review[cl
 			return err
 		}
 	}
+	keepInPlace(set)
 	noteOwnersPull(review)
 	setLever(ms, held)
 	return nil
@@ -85,6 +86,16 @@ func (r *Reconciler) keepReplicas(ctx context.Context, set *observe.Set, current
 		metav1.SetMetaDataAnnotation(&ms.ObjectMeta, v1alpha1.ReplicasKeptAnnotation, "true")
 	}
 	return nil
+}
+
+// keepInPlace withdraws the order to move Machines while that would skip their drain. Kept replicas
+// already stop the rollout, but a real scale-down passes, and must delete Machines and not move them.
+func keepInPlace(set *observe.Set) {
+	const move = clusterv1.MachineSetMoveMachinesToMachineSetAnnotation
+	if ms := set.Object; ms.Annotations[move] != "" && set.Pool.Target().Verdict().Result(v1alpha1.InPlaceUpdate).Holds() {
+		delete(ms.Annotations, move)
+		ms.Annotations[v1alpha1.ReplicasKeptAnnotation] = "true"
+	}
 }
 
 // siblings returns the sizes of the pool's other MachineSets that have Machines.

@@ -126,6 +126,18 @@ func (p *Pool) Behind() bool {
 // Paused reports whether the pool stays on its version, by either of Cluster API's means.
 func (p *Pool) Paused() bool { return p.RolloutsPaused() || p.Deferred() && p.Behind() }
 
+// StagedVersion returns the version that a paused pool will roll to, if that is a new one.
+func (p *Pool) StagedVersion() string {
+	staged := p.Template().Version
+	if p.Behind() {
+		staged = p.Cluster.Object.Spec.Topology.Version
+	}
+	if !p.Paused() || staged == p.Target().Version() {
+		return ""
+	}
+	return staged
+}
+
 // Frozen reports whether the pool must be left alone. See Cluster.Frozen.
 func (p *Pool) Frozen() bool { return p.Cluster.Frozen() || Frozen(p.Object) }
 

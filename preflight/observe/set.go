@@ -33,6 +33,7 @@ func (s *Set) Facts() preflight.Facts {
 		Pool:         s.Pool.facts(),
 		Version:      s.Version(),
 		Kubeadm:      usesKubeadm(&s.Object.Spec.Template.Spec),
+		Rollout:      s.rollout(),
 		Holds:        s.holds(),
 		Skip:         s.skip(),
 		Policy:       s.Pool.Policy,

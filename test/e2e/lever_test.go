@@ -31,8 +31,7 @@ func TestScalingUpStraightAfterAnUpgradeStartsCreatesNoMachine(t *testing.T) {
 		}
 		clusters, pools = append(clusters, c), append(pools, create(fmt.Sprint("w", i), v131, 0))
 	}
-	watch, err := e.Client.Watch(e.Ctx, &clusterv1.MachineList{}, client.InNamespace(e.Namespace))
-	e.Must(err)
+	watch := e.Watch(&clusterv1.MachineList{})
 	defer watch.Stop()
 
 	for round := 1; round <= 5; round++ {
@@ -59,7 +58,7 @@ func TestScalingUpStraightAfterAnUpgradeStartsCreatesNoMachine(t *testing.T) {
 
 	clusters[1].Finish()
 	pools[1].Scale(1)
-	e.Eventually(watch.ResultChan()).Should(Receive())
+	e.Eventually(watch.ResultChan()).Should(Receive(HaveField("Type", BeEquivalentTo("ADDED"))))
 }
 
 func TestOnlyClusterAPIIsRefusedAMachine(t *testing.T) {

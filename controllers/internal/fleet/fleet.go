@@ -117,3 +117,13 @@ func (f *Fleet) ObserveOwner(ctx context.Context, m *clusterv1.Machine, live Kin
 	}
 	return nil, nil
 }
+
+// ClusterOfControlPlane returns the key of the Cluster that refers to a control plane, or a zero one.
+func (f *Fleet) ClusterOfControlPlane(ctx context.Context, cp client.Object) (client.ObjectKey, error) {
+	crd := observe.CRDName(cp.GetObjectKind().GroupVersionKind().GroupKind())
+	keys, err := f.providers.referrers(ctx, cp.GetNamespace(), crd+"/"+cp.GetName())
+	if len(keys) == 0 {
+		return client.ObjectKey{}, err
+	}
+	return keys[0], nil
+}

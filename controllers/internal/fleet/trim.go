@@ -17,6 +17,9 @@ import (
 var conditionsInUse = []string{
 	v1alpha1.PreflightChecksPassedCondition,
 	v1alpha1.MachinesCreatedCondition,
+	v1alpha1.UpgradeableCondition,
+	v1alpha1.PoolPausedCondition,
+	v1alpha1.InPlaceUpdateGuardedCondition,
 	clusterv1.MachineOwnerRemediatedCondition,
 	clusterv1.MachineHealthCheckSucceededCondition,
 }
@@ -84,7 +87,11 @@ func trimMachine(m *clusterv1.Machine) {
 		ClusterName: m.Spec.ClusterName, Version: m.Spec.Version, ProviderID: m.Spec.ProviderID,
 		ReadinessGates: m.Spec.ReadinessGates, Taints: m.Spec.Taints,
 	}
-	m.Status = clusterv1.MachineStatus{Conditions: keepConditions(m.Status.Conditions)}
+	status := clusterv1.MachineStatus{Conditions: keepConditions(m.Status.Conditions)}
+	if info := m.Status.NodeInfo; info != nil && info.KubeletVersion != m.Spec.Version {
+		status.NodeInfo = &corev1.NodeSystemInfo{KubeletVersion: info.KubeletVersion}
+	}
+	m.Status = status
 }
 
 // trimProvider keeps a control plane's versions, whatever their type: a wrong one is to be reported.

@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/cluster-api/util/conditions"
@@ -106,4 +108,15 @@ func (f *Fleet) record(ctx context.Context, obj client.Object, kind, reason, mes
 type Conditioned interface {
 	client.Object
 	conditions.Setter
+}
+
+// SetConditions sets the conditions that are due, and removes those of the owned types that are not.
+func SetConditions(obj conditions.Setter, due []metav1.Condition, owned ...string) {
+	for _, conditionType := range owned {
+		if c := meta.FindStatusCondition(due, conditionType); c != nil {
+			conditions.Set(obj, *c)
+		} else {
+			conditions.Delete(obj, conditionType)
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"github.com/onsi/gomega"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
@@ -8,7 +9,7 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
 )
 
-var story = []func(narrator){holds, rollout}
+var story = []func(narrator){holds, rollout, pausedPool}
 
 const created = v1alpha1.MachinesCreatedCondition
 
@@ -66,4 +67,27 @@ func rollout(n narrator) {
 	n.say("The control plane is done, and the pool rolls.")
 	c.Finish()
 	n.machines(p.Settle(3, "v1.32.0"))
+}
+
+func pausedPool(n narrator) {
+	n.title("No control plane moves so far that it strands its workers")
+	n.say("A pool is paused with v1.34 staged, and its control plane takes three minors.")
+	c := n.Cluster("three", "v1.31.0")
+	p := c.Pool("paused", "v1.31.0", 2).Settle(2, "v1.31.0")
+	p.SetPaused(true)
+	p.SetVersion("v1.34.0")
+	c.Upgrade("v1.32.0", "v1.33.0", "v1.34.0")
+	n.condition(p.Object, v1alpha1.PoolPausedCondition, "0 minors more\n* It can grow")
+	n.condition(c.Object, v1alpha1.UpgradeableCondition, "False")
+	n.machines(p)
+
+	n.say("Someone tries a fourth.")
+	err := c.TryUpgrade("v1.35.0")
+	n.Expect(err).To(gomega.HaveOccurred())
+	n.quote("Error: " + err.Error())
+
+	n.say("The pool is resumed, and each worker is replaced once.")
+	p.SetPaused(false)
+	n.machines(p.Settle(2, "v1.34.0"))
+	n.condition(c.Object, v1alpha1.UpgradeableCondition, "True")
 }

@@ -54,6 +54,10 @@ func (e *Env) BareCluster(name string, spec clusterv1.ClusterSpec) *Cluster {
 	secret := &corev1.Secret{ObjectMeta: e.Meta(name + "-kubeconfig"), Data: map[string][]byte{"value": kubeconfig}}
 	secret.Labels = map[string]string{clusterv1.ClusterNameLabel: name}
 	e.Create(secret)
+	if !spec.Topology.IsDefined() {
+		e.Create(cloud.Cluster.New(e.Namespace, name))
+		spec.InfrastructureRef = cloud.Cluster.Ref(name)
+	}
 	c := &Cluster{Env: e, Object: &clusterv1.Cluster{ObjectMeta: e.Meta(name), Spec: spec}}
 	e.Create(c.Object)
 	return c

@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/cluster-api/util/conditions"
@@ -180,6 +181,14 @@ func (e *Env) Count(kind cloud.Kind) int {
 	list.SetGroupVersionKind(schema.GroupVersionKind(kind))
 	e.Must(e.Client.List(e.Ctx, list, client.InNamespace(e.Namespace)))
 	return len(list.Items)
+}
+
+// Watch reports each object of a kind in the namespace, and then every change.
+func (e *Env) Watch(list client.ObjectList) watch.Interface {
+	// A watch from the latest version waits for etcd's progress reports, which an older etcd lacks.
+	w, err := e.Client.Watch(e.Ctx, list, &client.ListOptions{Namespace: e.Namespace, Raw: &metav1.ListOptions{ResourceVersion: "0"}})
+	e.Must(err)
+	return w
 }
 
 // As returns a client that acts as another user.

@@ -1,0 +1,33 @@
+package preflight
+
+import (
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+)
+
+// Rollout is what may hold the rollout into a MachineSet, whatever the checks say.
+type Rollout struct {
+	// UndrainedFrom is the version of Machines that Cluster API means to move in place across a
+	// minor, with no drain.
+	UndrainedFrom string
+}
+
+// rolloutHolds returns the failures that no annotation, flag or policy skips.
+func rolloutHolds(f Facts) []Result {
+	var results []Result
+	if from := f.Rollout.UndrainedFrom; from != "" {
+		r := result(Fail, "the rollout would update kubelets in place from %s to %s with no drain; "+
+			"to clear this, set %s=true on the pool if its updater drains, or have the updater decline the change",
+			from, f.Version, v1alpha1.InPlaceDrainAnnotation)
+		r.Check, r.Lasting = v1alpha1.InPlaceUpdate, true
+		r.Commands = []string{f.Pool.Ref.Kubectl("annotate", v1alpha1.InPlaceDrainAnnotation+"=true")}
+		results = append(results, r)
+	}
+	return results
+}
+
+// CrossesMinor reports whether two versions are known to have different minors.
+func CrossesMinor(from, to string) bool {
+	a, errA := ParseVersion(from)
+	b, errB := ParseVersion(to)
+	return errA == nil && errB == nil && a.CompareMinor(b) != 0
+}
