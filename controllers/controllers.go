@@ -12,19 +12,22 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 
 	"github.com/capi-preflight/cluster-api-preflight/controllers/gate"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/hook"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/admit"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/fleet"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/policy"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/upgrade"
 )
 
-// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters;machinepools;machines,verbs=get;list;watch
-// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=machinedeployments;machinesets,verbs=get;list;watch;patch
-// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters/status;machinedeployments/status;machinesets/status,verbs=patch
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters;machinepools,verbs=get;list;watch
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=machinedeployments;machinesets;machines,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters/status;machinedeployments/status;machinesets/status;machines/status,verbs=patch
 // +kubebuilder:rbac:groups=controlplane.cluster.x-k8s.io;infrastructure.cluster.x-k8s.io;bootstrap.cluster.x-k8s.io,resources=*,verbs=get;list;watch
 // +kubebuilder:rbac:groups=apiextensions.k8s.io,resources=customresourcedefinitions,verbs=list;watch
-// +kubebuilder:rbac:groups=preflight.cluster.x-k8s.io,resources=preflightpolicies,verbs=get;list;watch
-// +kubebuilder:rbac:groups=preflight.cluster.x-k8s.io,resources=preflightpolicies/status,verbs=patch
+// +kubebuilder:rbac:groups=preflight.cluster.x-k8s.io,resources=preflightpolicies;machinehooks,verbs=get;list;watch
+// +kubebuilder:rbac:groups=preflight.cluster.x-k8s.io,resources=preflightpolicies/status;machinehooks/status,verbs=patch
+// +kubebuilder:rbac:groups=batch,resources=jobs,verbs=list;watch;create;delete
+// +kubebuilder:rbac:groups="",resources=events,verbs=list;watch
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 // +kubebuilder:rbac:groups=authentication.k8s.io,resources=tokenreviews,verbs=create
 // +kubebuilder:rbac:groups=authorization.k8s.io,resources=subjectaccessreviews,verbs=create
@@ -45,6 +48,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 	return errors.Join(
 		(&gate.Reconciler{Fleet: f}).Setup(server),
 		(&upgrade.Reconciler{Fleet: f, Clock: clock.RealClock{}}).Setup(server),
+		(&hook.Reconciler{Fleet: f, Clock: clock.RealClock{}}).Setup(ctx, server),
 		(&policy.Reconciler{Fleet: f}).Setup(server),
 		mgr.AddReadyzCheck("cache", func(*http.Request) error { return f.Synced() }),
 		mgr.AddReadyzCheck("webhook", server.Webhooks.StartedChecker()),

@@ -47,7 +47,14 @@ func (c ControlPlane) Span() (Span, error) {
 		return Span{}, ErrNoControlPlane
 	}
 
-	var running []Version
+	var desired, running []Version
+	if c.Desired != "" {
+		v, err := ParseVersion(c.Desired)
+		if err != nil {
+			return Span{}, fmt.Errorf("spec.version of %s is wrong: %w", c.Ref, err)
+		}
+		desired = append(desired, v)
+	}
 	// Many providers report a version before any API server answers.
 	if c.Initialized || c.Desired == "" {
 		for _, text := range c.Running {
@@ -58,16 +65,10 @@ func (c ControlPlane) Span() (Span, error) {
 			running = append(running, v)
 		}
 	}
-	all := running
-	if c.Desired != "" {
-		desired, err := ParseVersion(c.Desired)
-		if err != nil {
-			return Span{}, fmt.Errorf("spec.version of %s is wrong: %w", c.Ref, err)
-		}
-		if all = append(slices.Clip(running), desired); len(running) == 0 {
-			running = all
-		}
+	if len(running) == 0 {
+		running = desired
 	}
+	all := slices.Concat(running, desired)
 	if len(all) == 0 {
 		return Span{}, ErrNoVersion
 	}

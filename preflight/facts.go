@@ -5,6 +5,8 @@ package preflight
 import (
 	"fmt"
 	"strings"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 )
 
 // Facts is everything that decides whether one MachineSet may create Machines.
@@ -66,7 +68,7 @@ type Mark struct {
 }
 
 func (m Mark) String() string {
-	if m.Reason == "" {
+	if m.Reason == "" || m.Reason == v1alpha1.HookOwner {
 		return fmt.Sprintf("%s has the annotation %s", m.On, m.Key)
 	}
 	return fmt.Sprintf("%s has the annotation %s (%s)", m.On, m.Key, Quote(m.Reason))

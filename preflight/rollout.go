@@ -1,6 +1,10 @@
 package preflight
 
 import (
+	"fmt"
+	"slices"
+	"strings"
+
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 )
 
@@ -9,6 +13,9 @@ type Rollout struct {
 	// UndrainedFrom is the version of Machines that Cluster API means to move in place across a
 	// minor, with no drain.
 	UndrainedFrom string
+	// Hooks are the PreUpgrade hooks that have yet to end, and HookFailed says that one blocks.
+	Hooks      []Mark
+	HookFailed bool
 }
 
 // rolloutHolds returns the failures that no annotation, flag or policy skips.
@@ -20,6 +27,22 @@ func rolloutHolds(f Facts) []Result {
 			from, f.Version, v1alpha1.InPlaceDrainAnnotation)
 		r.Check, r.Lasting = v1alpha1.InPlaceUpdate, true
 		r.Commands = []string{f.Pool.Ref.Kubectl("annotate", v1alpha1.InPlaceDrainAnnotation+"=true")}
+		results = append(results, r)
+	}
+	if len(f.Rollout.Hooks) > 0 {
+		r := Result{Check: v1alpha1.PreUpgradeHook, Status: Fail, Lasting: f.Rollout.HookFailed}
+		var names []string
+		for _, mark := range f.Rollout.Hooks {
+			names = append(names, strings.TrimPrefix(mark.Key, v1alpha1.PreUpgradeHookAnnotationPrefix))
+			r.Commands = append(r.Commands, mark.Removal())
+		}
+		slices.Sort(names)
+		end := "this clears when they end"
+		if r.Lasting {
+			end = "one has failed, and this clears when it is retried or skipped"
+		}
+		r.Message = fmt.Sprintf("the rollout to %s waits for its PreUpgrade hooks (%s), and meanwhile the pool cannot grow or heal; %s",
+			f.Version, List(names, ", "), end)
 		results = append(results, r)
 	}
 	return results

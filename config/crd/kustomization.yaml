@@ -2,3 +2,4 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
 - bases/preflight.cluster.x-k8s.io_preflightpolicies.yaml
+- bases/preflight.cluster.x-k8s.io_machinehooks.yaml

@@ -5,6 +5,13 @@ metadata:
   name: manager-role
 rules:
 - apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - apiextensions.k8s.io
   resources:
   - customresourcedefinitions
@@ -24,6 +31,15 @@ rules:
   verbs:
   - create
 - apiGroups:
+  - batch
+  resources:
+  - jobs
+  verbs:
+  - create
+  - delete
+  - list
+  - watch
+- apiGroups:
   - bootstrap.cluster.x-k8s.io
   - controlplane.cluster.x-k8s.io
   - infrastructure.cluster.x-k8s.io
@@ -38,7 +54,6 @@ rules:
   resources:
   - clusters
   - machinepools
-  - machines
   verbs:
   - get
   - list
@@ -48,6 +63,7 @@ rules:
   resources:
   - clusters/status
   - machinedeployments/status
+  - machines/status
   - machinesets/status
   verbs:
   - patch
@@ -55,6 +71,7 @@ rules:
   - cluster.x-k8s.io
   resources:
   - machinedeployments
+  - machines
   - machinesets
   verbs:
   - get
@@ -71,6 +88,7 @@ rules:
 - apiGroups:
   - preflight.cluster.x-k8s.io
   resources:
+  - machinehooks
   - preflightpolicies
   verbs:
   - get
@@ -79,6 +97,7 @@ rules:
 - apiGroups:
   - preflight.cluster.x-k8s.io
   resources:
+  - machinehooks/status
   - preflightpolicies/status
   verbs:
   - patch

@@ -36,6 +36,23 @@ webhooks:
   timeoutSeconds: 5
   sideEffects: None
   admissionReviewVersions: [v1]
+# Arms lifecycle hooks.
+- name: machine.mutate.preflight.cluster.x-k8s.io
+  clientConfig:
+    service: {name: webhook-service, namespace: system, path: /mutate-machine}
+  rules:
+  - {apiGroups: [cluster.x-k8s.io], apiVersions: [v1beta2], resources: [machines], operations: [CREATE]}
+  objectSelector:
+    matchExpressions:
+    - {key: cluster.x-k8s.io/control-plane, operator: DoesNotExist}
+  matchConditions:
+  - name: in-a-machineset
+    expression: >-
+      object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'MachineSet')
+  failurePolicy: ${PREFLIGHT_FAILURE_POLICY:=Ignore}
+  timeoutSeconds: 5
+  sideEffects: None
+  admissionReviewVersions: [v1]
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -191,5 +208,19 @@ webhooks:
       oldObject == null || object.?spec != oldObject.?spec
   failurePolicy: Fail
   timeoutSeconds: 5
+  sideEffects: None
+  admissionReviewVersions: [v1]
+# Must fail closed, as it checks that the writer may create Jobs.
+- name: machinehook.validate.preflight.cluster.x-k8s.io
+  clientConfig:
+    service: {name: webhook-service, namespace: system, path: /validate-machinehook}
+  rules:
+  - {apiGroups: [preflight.cluster.x-k8s.io], apiVersions: [v1alpha1], resources: [machinehooks], operations: [CREATE, UPDATE]}
+  matchConditions:
+  - name: spec-changed
+    expression: >-
+      oldObject == null || object.spec != oldObject.spec
+  failurePolicy: Fail
+  timeoutSeconds: 10
   sideEffects: None
   admissionReviewVersions: [v1]

@@ -31,6 +31,8 @@ type Cluster struct {
 	MachinePools []*clusterv1.MachinePool
 	// Strays are the worker Machines that belong to no pool.
 	Strays []*clusterv1.Machine
+	// Hooks are all those in the namespace, by name.
+	Hooks []*v1alpha1.MachineHook
 
 	options  Options
 	policies []*v1alpha1.PreflightPolicy

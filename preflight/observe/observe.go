@@ -78,15 +78,16 @@ func (r Reader) Cluster(ctx context.Context, key client.ObjectKey, newer ...clie
 		machinePools clusterv1.MachinePoolList
 		machines     clusterv1.MachineList
 		policies     v1alpha1.PreflightPolicyList
+		hooks        v1alpha1.MachineHookList
 	)
 	inCluster := client.MatchingFields{ClusterNameField: key.Name}
 	if err := r.list(ctx, key, []client.ObjectList{&deployments, &sets, &machinePools, &machines}, inCluster); err != nil {
 		return nil, err
 	}
-	if err := r.list(ctx, key, []client.ObjectList{&policies}); err != nil {
+	if err := r.list(ctx, key, []client.ObjectList{&policies, &hooks}); err != nil {
 		return nil, err
 	}
-	c.policies = sorted(policies.Items, nil)
+	c.policies, c.Hooks = sorted(policies.Items, nil), sorted(hooks.Items, nil)
 	c.MachinePools = sorted(machinePools.Items, nil)
 	c.assemble(sorted(deployments.Items, newer), sorted(sets.Items, newer), sorted(machines.Items, nil))
 

@@ -21,6 +21,9 @@ func (c *Cluster) Upgrade() preflight.Upgrade {
 	for _, pool := range c.Pools {
 		u.Workers = append(u.Workers, pool.Workers())
 		u.Blockers = append(u.Blockers, Marks(pool.Object, v1alpha1.UpgradeBlockerAnnotationPrefix)...)
+		if c.options.Gates.Hooks {
+			u.Blockers = append(u.Blockers, Marks(pool.Object, v1alpha1.PostUpgradeHookAnnotationPrefix)...)
+		}
 	}
 
 	strays := slices.Clone(c.Strays)
@@ -115,6 +118,9 @@ func (s *Set) rollout() (r preflight.Rollout) {
 	}
 	if s.Pool.Cluster.options.Gates.UpgradeGuard {
 		r.UndrainedFrom = s.Pool.UndrainedFrom()
+	}
+	if s.Pool.Cluster.options.Gates.Hooks {
+		s.Pool.preUpgrade(&r)
 	}
 	return r
 }

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
-	corev1 "k8s.io/api/core/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
@@ -13,18 +12,6 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
 )
-
-// taints returns a poller for the keys of a Machine's Node's NoSchedule taints.
-func (e *env) taints(machine string) func() []string {
-	return func() (keys []string) {
-		for _, taint := range drive.Read(e.Env, e.Node(machine)).Spec.Taints {
-			if taint.Effect == corev1.TaintEffectNoSchedule {
-				keys = append(keys, taint.Key)
-			}
-		}
-		return keys
-	}
-}
 
 func TestAPausedPoolWithAStagedVersionGrowsAndHeals(t *testing.T) {
 	t.Parallel()
@@ -44,7 +31,7 @@ func TestAPausedPoolWithAStagedVersionGrowsAndHeals(t *testing.T) {
 
 			p.Scale(2)
 			for _, name := range p.Settle(2, v131).Names() {
-				e.Eventually(e.taints(name)).Should(BeEmpty())
+				e.Eventually(e.Taints(name)).Should(BeEmpty())
 			}
 			e.SetNodeReady(first, false)
 			c.HealthCheck(p)

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
 )
 
@@ -90,7 +91,7 @@ func TestABadPolicyIsRefusedWithItsField(t *testing.T) {
 }
 
 func TestEverySampleApplies(t *testing.T) {
-	e := start(t, checksOnly)
+	e := start(t, sandbox.AllGates)
 	samples, err := filepath.Glob(filepath.Join(e.Sandbox.Paths.Root, "config/samples/*.yaml"))
 	e.Must(err)
 	e.Expect(samples).NotTo(BeEmpty())

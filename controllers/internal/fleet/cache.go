@@ -4,6 +4,11 @@ import (
 	"context"
 	"errors"
 
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/runtime"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -17,7 +22,12 @@ const providerField = "providerRef"
 
 // CacheOptions returns the options that a Fleet needs of its manager's cache.
 func CacheOptions(namespace string) cache.Options {
-	options := cache.Options{DefaultTransform: trim}
+	ofHooks, err := labels.Parse(v1alpha1.HookLabel)
+	runtime.Must(err)
+	options := cache.Options{DefaultTransform: trim, ByObject: map[client.Object]cache.ByObject{
+		&batchv1.Job{}:  {Label: ofHooks},
+		&corev1.Event{}: {Field: fields.SelectorFromSet(fields.Set{"involvedObject.kind": "Job", "reason": "FailedCreate"})},
+	}}
 	if namespace != "" {
 		options.DefaultNamespaces = map[string]cache.Config{namespace: {}}
 	}
@@ -27,6 +37,11 @@ func CacheOptions(namespace string) cache.Options {
 // members are the kinds that belong to a Cluster.
 func members() []client.Object {
 	return []client.Object{&clusterv1.MachineDeployment{}, &clusterv1.MachineSet{}, &clusterv1.MachinePool{}, &clusterv1.Machine{}}
+}
+
+// selectors are our own kinds.
+func selectors() []client.Object {
+	return []client.Object{&v1alpha1.PreflightPolicy{}, &v1alpha1.MachineHook{}}
 }
 
 // index also creates every informer that Observe needs, so that the manager waits for them all.
@@ -40,7 +55,7 @@ func index(ctx context.Context, c cache.Cache) error {
 	for _, kind := range []client.Object{&clusterv1.Cluster{}, &clusterv1.MachineSet{}} {
 		errs = append(errs, c.IndexField(ctx, kind, providerField, providerKeys))
 	}
-	for _, kind := range []client.Object{&v1alpha1.PreflightPolicy{}} {
+	for _, kind := range selectors() {
 		_, err := c.GetInformer(ctx, kind)
 		errs = append(errs, err)
 	}

@@ -21,7 +21,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 )
 
@@ -67,7 +66,7 @@ func (f *Fleet) Run(name string, job Job, extra ...source.Source) error {
 	for _, kind := range append(members(), &clusterv1.Cluster{}) {
 		b = b.Watches(kind, handler.EnqueueRequestsFromMapFunc(OwnCluster), builder.WithPredicates(Changed))
 	}
-	for _, kind := range []client.Object{&v1alpha1.PreflightPolicy{}} {
+	for _, kind := range selectors() {
 		b = b.Watches(kind, handler.EnqueueRequestsFromMapFunc(f.selectedClusters), builder.WithPredicates(predicate.GenerationChangedPredicate{}))
 	}
 	for _, s := range extra {
@@ -76,7 +75,7 @@ func (f *Fleet) Run(name string, job Job, extra ...source.Source) error {
 
 	return b.Complete(reconcile.Func(func(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
 		ctx = ctrl.LoggerInto(ctx, ctrl.LoggerFrom(ctx).WithValues("Cluster", klog.KRef(request.Namespace, request.Name)))
-		c, err := f.Observe(ctx, request.NamespacedName, Cached)
+		c, err := f.Observe(ctx, request.NamespacedName, LiveClusterIfMissing)
 		if err != nil {
 			return ctrl.Result{}, err
 		}

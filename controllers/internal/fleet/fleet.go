@@ -11,6 +11,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/labels"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
@@ -65,6 +66,9 @@ func (s syncMarker) Start(context.Context) error {
 	s.synced.Store(true)
 	return nil
 }
+
+// Cache returns the manager's cache, for a job that watches kinds of its own.
+func (f *Fleet) Cache() cache.Cache { return f.manager.GetCache() }
 
 // Synced returns an error until the cache can be trusted.
 func (f *Fleet) Synced() error {

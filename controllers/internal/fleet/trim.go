@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -20,6 +21,7 @@ var conditionsInUse = []string{
 	v1alpha1.UpgradeableCondition,
 	v1alpha1.PoolPausedCondition,
 	v1alpha1.InPlaceUpdateGuardedCondition,
+	v1alpha1.LifecycleHooksSucceededCondition,
 	clusterv1.MachineOwnerRemediatedCondition,
 	clusterv1.MachineHealthCheckSucceededCondition,
 }
@@ -50,6 +52,8 @@ func trim(in any) (any, error) {
 		o.Status = clusterv1.MachinePoolStatus{Versions: o.Status.Versions}
 	case *clusterv1.Machine:
 		trimMachine(o)
+	case *batchv1.Job:
+		o.Spec = batchv1.JobSpec{}
 	case *unstructured.Unstructured:
 		trimProvider(o)
 	}
@@ -87,7 +91,13 @@ func trimMachine(m *clusterv1.Machine) {
 		ClusterName: m.Spec.ClusterName, Version: m.Spec.Version, ProviderID: m.Spec.ProviderID,
 		ReadinessGates: m.Spec.ReadinessGates, Taints: m.Spec.Taints,
 	}
-	status := clusterv1.MachineStatus{Conditions: keepConditions(m.Status.Conditions)}
+	also := []string{clusterv1.MachineNodeReadyCondition}
+	if m.DeletionTimestamp != nil {
+		also = append(also, clusterv1.MachineDeletingCondition)
+	}
+	status := clusterv1.MachineStatus{
+		NodeRef: m.Status.NodeRef, ObservedGeneration: m.Status.ObservedGeneration, Conditions: keepConditions(m.Status.Conditions, also...),
+	}
 	if info := m.Status.NodeInfo; info != nil && info.KubeletVersion != m.Spec.Version {
 		status.NodeInfo = &corev1.NodeSystemInfo{KubeletVersion: info.KubeletVersion}
 	}

@@ -39,6 +39,11 @@ func (n narrator) machines(p *drive.Pool) {
 	n.quote(fmt.Sprintf("Machines (%d): %s", len(names), strings.Join(names, ", ")))
 }
 
+func (n narrator) node(machine string) {
+	node := drive.Read(n.Env, n.Node(machine))
+	n.quote(fmt.Sprintf("Node %s: cordoned=%t, taints=%v", node.Name, node.Spec.Unschedulable, n.Taints(machine)()))
+}
+
 func describe(m *clusterv1.Machine) string {
 	if observe.Deleting(m) {
 		return fmt.Sprintf("%s (%s, deleting)", m.Name, m.Spec.Version)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
@@ -9,7 +10,7 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
 )
 
-var story = []func(narrator){holds, rollout, pausedPool}
+var story = []func(narrator){holds, rollout, pausedPool, hooks}
 
 const created = v1alpha1.MachinesCreatedCondition
 
@@ -90,4 +91,30 @@ func pausedPool(n narrator) {
 	p.SetPaused(false)
 	n.machines(p.Settle(2, "v1.34.0"))
 	n.condition(c.Object, v1alpha1.UpgradeableCondition, "True")
+}
+
+func hooks(n narrator) {
+	n.title("No worker is drained, or put to work, before its hooks have had their turn")
+	n.say("Two MachineHooks: a Job tests each new Node, and a person approves each drain.")
+	c := n.Cluster("four", "v1.31.1")
+	p := c.Pool("hooked", "v1.31.0", 1).Settle(1, "v1.31.0")
+	old := p.Machine(p.Names()[0])
+	n.Hook("smoke-test", v1alpha1.PreSchedule, drive.For(p), drive.WithJob(corev1.PodRunning))
+	n.Hook("approval", v1alpha1.PreDrain, drive.For(p))
+	n.Eventually(n.Annotations(old)).Should(gomega.HaveKey(v1alpha1.PreDrain.Annotation("approval")))
+
+	n.say("The pool rolls. Its new Node is tainted while the Job runs.")
+	p.SetVersion("v1.31.1")
+	job := n.RunningJob()
+	n.condition(p.Object, v1alpha1.LifecycleHooksSucceededCondition, "runs in Job")
+	n.node(drive.JobEnv(job)["PREFLIGHT_MACHINE"])
+
+	n.say("The Job succeeds. The old Machine is deleted, and waits uncordoned for its approval.")
+	n.FinishJob(job, corev1.PodSucceeded)
+	n.condition(old, v1alpha1.LifecycleHooksSucceededCondition, "to complete it")
+	n.node(old.Name)
+
+	n.say("Someone approves.")
+	n.Unannotate(old, v1alpha1.PreDrain.Annotation("approval"))
+	n.machines(p.Settle(1, "v1.31.1"))
 }

@@ -32,3 +32,15 @@ func (c *Cluster) HealthCheck(p *Pool) {
 		}},
 	}})
 }
+
+// Taints returns a poller for the keys of a Machine's Node's NoSchedule taints.
+func (e *Env) Taints(machine string) func() []string {
+	return func() (keys []string) {
+		for _, taint := range Read(e, e.Node(machine)).Spec.Taints {
+			if taint.Effect == corev1.TaintEffectNoSchedule {
+				keys = append(keys, taint.Key)
+			}
+		}
+		return keys
+	}
+}

@@ -1,0 +1,93 @@
+package v1alpha1
+
+import clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+// A hook is an annotation: one of these prefixes, and then its name. While it is there, its step waits.
+const (
+	PreUpgradeHookAnnotationPrefix   = "pre-upgrade.hook." + Group + "/"
+	PreDrainHookAnnotationPrefix     = clusterv1.PreDrainDeleteHookAnnotationPrefix + "/"
+	PreTerminateHookAnnotationPrefix = clusterv1.PreTerminateDeleteHookAnnotationPrefix + "/"
+	PreScheduleHookAnnotationPrefix  = "pre-schedule.hook." + Group + "/"
+	PostScheduleHookAnnotationPrefix = "post-schedule.hook." + Group + "/"
+	PostUpgradeHookAnnotationPrefix  = "post-upgrade.hook." + Group + "/"
+)
+
+// Points returns every point, in the order of a rollout with surge.
+func Points() []Point {
+	return []Point{PreUpgrade, PreSchedule, PostSchedule, PreDrain, PreTerminate, PostUpgrade}
+}
+
+var annotationPrefixes = map[Point]string{
+	PreUpgrade:   PreUpgradeHookAnnotationPrefix,
+	PreDrain:     PreDrainHookAnnotationPrefix,
+	PreTerminate: PreTerminateHookAnnotationPrefix,
+	PreSchedule:  PreScheduleHookAnnotationPrefix,
+	PostSchedule: PostScheduleHookAnnotationPrefix,
+	PostUpgrade:  PostUpgradeHookAnnotationPrefix,
+}
+
+// Annotation returns the key of the annotation of a hook at the point.
+func (p Point) Annotation(hook string) string { return annotationPrefixes[p] + hook }
+
+const (
+	// HookOwner is the value of every hook annotation that we set. We remove no other.
+	HookOwner = Group
+
+	// PausedPoolHook is the name of the PreDrain hook on the Machines of a paused pool.
+	PausedPoolHook = "paused-pool"
+
+	// RetryAnnotationPrefix, followed by a hook's name, on the object that waits, runs it again.
+	RetryAnnotationPrefix = "retry." + Group + "/"
+
+	// HookRunsAnnotation, on a Machine or a MachineDeployment, records its hooks' progress, in JSON.
+	HookRunsAnnotation = Group + "/hook-runs"
+
+	// CreateCauseAnnotation and DeleteCauseAnnotation, on a Machine with hooks, hold a Cause.
+	CreateCauseAnnotation = Group + "/create-cause"
+	DeleteCauseAnnotation = Group + "/delete-cause"
+
+	// LastRemovalAnnotation, on a MachineSet, is "<cause>/<replicas>" as of its last deleted Machine.
+	// It is how a replacement, created when that Machine has gone, is told from a scale-up.
+	LastRemovalAnnotation = Group + "/last-removal"
+
+	// WasPausedAnnotation keeps a pool selected by "pools: Paused" until its rollout has ended.
+	WasPausedAnnotation = Group + "/was-paused"
+
+	// PreScheduleTaint is the key of the NoSchedule taint that PreSchedule hooks keep on a Node.
+	PreScheduleTaint = Group + "/pre-schedule"
+
+	// HookLabel, on a Job and its Pods, is the name of its MachineHook.
+	HookLabel = Group + "/hook"
+
+	// HookStepLabel, on a Job, is the same for all Jobs of one object at one point.
+	HookStepLabel = Group + "/step"
+)
+
+// PreUpgradeHook holds a rollout for its PreUpgrade hooks. It cannot be skipped, and is in a verdict
+// only when it fails.
+const PreUpgradeHook Check = "PreUpgradeHook"
+
+// LifecycleHooksSucceededCondition, on a Machine or a pool, says whether a step waits on hooks of
+// ours. It is also the readiness gate of a Machine with PreSchedule or PostSchedule hooks.
+const (
+	LifecycleHooksSucceededCondition = "LifecycleHooksSucceeded"
+
+	// HooksSucceededReason means that nothing waits.
+	HooksSucceededReason = "Succeeded"
+	// HookWaitingReason means that a hook runs, or has yet to.
+	HookWaitingReason = "Waiting"
+	// HookJobCannotStartReason means that a hook's Job or its Pod is refused.
+	HookJobCannotStartReason = "JobCannotStart"
+	// HookFailedReason means that a hook failed, and blocks. It is also the reason of an event.
+	HookFailedReason = "HookFailed"
+	// HookTimedOutReason means that a hook timed out, and blocks. It is also the reason of an event.
+	HookTimedOutReason = "HookTimedOut"
+)
+
+// Reasons of the other events of hooks.
+const (
+	HookStartedEvent   = "HookStarted"
+	HookSucceededEvent = "HookSucceeded"
+	HookSkippedEvent   = "HookSkipped"
+	DrainWaitingEvent  = "DrainWaiting"
+)

@@ -1,0 +1,175 @@
+package v1alpha1
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Point is a step in the life of a pool or a Machine that waits for hooks.
+// +kubebuilder:validation:Enum=PreUpgrade;PreDrain;PreTerminate;PreSchedule;PostSchedule;PostUpgrade
+type Point string
+
+const (
+	// PreUpgrade is on a pool, before a version rollout replaces its first Machine.
+	PreUpgrade Point = "PreUpgrade"
+	// PreDrain is on an old Machine, before its Node is cordoned.
+	PreDrain Point = "PreDrain"
+	// PreTerminate is on an old Machine, after the drain and before its host is deleted.
+	PreTerminate Point = "PreTerminate"
+	// PreSchedule is on a new Machine whose Node has joined, and is tainted to keep Pods off.
+	PreSchedule Point = "PreSchedule"
+	// PostSchedule is on a new Machine whose Node takes Pods, before the rollout goes on.
+	PostSchedule Point = "PostSchedule"
+	// PostUpgrade is on a pool, after its last Machine is replaced.
+	PostUpgrade Point = "PostUpgrade"
+)
+
+// Cause is why a Machine was created or deleted.
+// +kubebuilder:validation:Enum=Rollout;ScaleUp;ScaleDown;Remediation;Manual
+type Cause string
+
+// The causes. A Machine that replaces one deleted for Remediation or by hand has the same cause.
+const (
+	Rollout     Cause = "Rollout"
+	ScaleUp     Cause = "ScaleUp"
+	ScaleDown   Cause = "ScaleDown"
+	Remediation Cause = "Remediation"
+	Manual      Cause = "Manual"
+)
+
+// PoolScope narrows a hook to paused pools.
+// +kubebuilder:validation:Enum=All;Paused
+type PoolScope string
+
+// The scopes.
+const (
+	AllPools    PoolScope = "All"
+	PausedPools PoolScope = "Paused"
+)
+
+// FailurePolicy is what a hook's failure does to its step.
+// +kubebuilder:validation:Enum=Block;Continue
+type FailurePolicy string
+
+// The failure policies.
+const (
+	Block    FailurePolicy = "Block"
+	Continue FailurePolicy = "Continue"
+)
+
+// HookJob is the Job that does a hook's work.
+type HookJob struct {
+	// template is the Pod template. The Pod runs in the hook's namespace of the management cluster.
+	// restartPolicy defaults to Never. The template is checked at apply, by a dry run of the Job,
+	// and has no schema here because that would make the CRD too large for kubectl apply.
+	// +required
+	// +kubebuilder:validation:Type=object
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Template corev1.PodTemplateSpec `json:"template"`
+
+	// backoffLimit is how many times a failed Pod is retried.
+	// +optional
+	// +kubebuilder:default=2
+	// +kubebuilder:validation:Minimum=0
+	BackoffLimit *int32 `json:"backoffLimit,omitempty"`
+
+	// mountWorkloadKubeconfig mounts the admin kubeconfig of the Machine's cluster in every
+	// container, and points KUBECONFIG at it.
+	// +optional
+	MountWorkloadKubeconfig bool `json:"mountWorkloadKubeconfig,omitempty"`
+}
+
+// MachineHookSpec says when a hook runs, and what it does.
+type MachineHookSpec struct {
+	// point is the step that waits for the hook.
+	// +required
+	Point Point `json:"point"`
+
+	Selection `json:",inline"`
+
+	// pools is All, or Paused: a pool is then selected from its pause until the rollout that
+	// follows it has ended.
+	// +optional
+	// +kubebuilder:default=All
+	Pools PoolScope `json:"pools,omitempty"`
+
+	// causes limits the hook to Machines created or deleted for these causes. Empty means all. The
+	// cause at PreUpgrade and PostUpgrade is always Rollout.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=5
+	Causes []Cause `json:"causes,omitempty"`
+
+	// timeoutSeconds runs from the moment the hook's turn comes, over all attempts of its Job.
+	// +optional
+	// +kubebuilder:default=600
+	// +kubebuilder:validation:Minimum=1
+	TimeoutSeconds int32 `json:"timeoutSeconds,omitempty"`
+
+	// failurePolicy is Block, which keeps the step waiting after a failure or a timeout, or Continue.
+	// +optional
+	// +kubebuilder:default=Block
+	FailurePolicy FailurePolicy `json:"failurePolicy,omitempty"`
+
+	// job does the hook's work. Without it, someone else removes the hook's annotation when done.
+	// +optional
+	Job *HookJob `json:"job,omitempty"`
+}
+
+// RunsFor reports whether the hook runs for a cause.
+func (s *MachineHookSpec) RunsFor(cause Cause) bool {
+	return len(s.Causes) == 0 || slices.Contains(s.Causes, cause)
+}
+
+// MachineHook makes a step of the pools that it selects wait, with a deadline and, if wanted, a Job.
+// Its name is the name of its annotation.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:categories=cluster-api,shortName=mhk
+// +kubebuilder:metadata:labels="clusterctl.cluster.x-k8s.io="
+// +kubebuilder:metadata:labels="clusterctl.cluster.x-k8s.io/move="
+// +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 63",message="metadata.name is part of an annotation key, so it may have at most 63 characters"
+// +kubebuilder:validation:XValidation:rule="self.metadata.name != 'paused-pool'",message="metadata.name paused-pool belongs to the hook that paused pools get by themselves"
+// +kubebuilder:printcolumn:name="Point",type=string,JSONPath=`.spec.point`
+// +kubebuilder:printcolumn:name="Pools",type=integer,JSONPath=`.status.selectedPools`
+// +kubebuilder:printcolumn:name="Timeout",type=integer,JSONPath=`.spec.timeoutSeconds`
+// +kubebuilder:printcolumn:name="On failure",type=string,JSONPath=`.spec.failurePolicy`
+// +kubebuilder:printcolumn:name="Active",type=string,JSONPath=`.status.conditions[?(@.type=="Active")].status`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+type MachineHook struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// spec is the hook.
+	// +required
+	Spec MachineHookSpec `json:"spec"`
+
+	// status reports what the hook selects, and whether it can be enforced.
+	// +optional
+	Status SelectionStatus `json:"status,omitempty,omitzero"`
+}
+
+// GetSelection returns what the hook selects.
+func (h *MachineHook) GetSelection() *Selection { return &h.Spec.Selection }
+
+// GetSelectionStatus returns the hook's status.
+func (h *MachineHook) GetSelectionStatus() *SelectionStatus { return &h.Status }
+
+// GetConditions returns the hook's conditions.
+func (h *MachineHook) GetConditions() []metav1.Condition { return h.Status.Conditions }
+
+// SetConditions replaces the hook's conditions.
+func (h *MachineHook) SetConditions(c []metav1.Condition) { h.Status.Conditions = c }
+
+// MachineHookList is a list of MachineHook.
+//
+// +kubebuilder:object:root=true
+type MachineHookList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []MachineHook `json:"items"`
+}

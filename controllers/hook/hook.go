@@ -1,0 +1,141 @@
+// Package hook gives lifecycle hooks their contract: it arms them, runs their Jobs, keeps their
+// deadlines, and releases their steps.
+//
+// All progress is in annotations on the waiting object, and every decision is one locked patch. A
+// run's start is written before its Job exists, and the Job's name follows from that record. Success
+// is recorded by the same patch that releases the step. So a crash at any moment repeats a pass,
+// and never a finished run.
+package hook
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/clock"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/admit"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/fleet"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+)
+
+// Reconciler runs the hooks of each cluster. With the gate off it releases them all.
+type Reconciler struct {
+	*fleet.Fleet
+	Clock clock.PassiveClock
+}
+
+// Setup registers the reconcilers and their webhooks. A MachineHook is validated whatever the gate:
+// one let in unchecked would run with our permissions as soon as the gate was turned on.
+func (r *Reconciler) Setup(ctx context.Context, s admit.Server) error {
+	admit.Mutate(s, "machine", r.Gates.Hooks, r.armMachine)
+	admit.Validate(s, "machinehook", true, r.validate)
+	sources, err := r.watchJobs(ctx)
+	if err != nil {
+		return err
+	}
+	return errors.Join(r.Run("hook", r.reconcile, sources...), r.setupStatus())
+}
+
+// pass is one look at one cluster.
+type pass struct {
+	*Reconciler
+	cluster *observe.Cluster
+	jobs    *jobs
+	now     time.Time
+	outcome *fleet.Outcome
+}
+
+func (r *Reconciler) reconcile(ctx context.Context, c *observe.Cluster, outcome *fleet.Outcome) error {
+	if lagging, err := r.cacheLags(ctx, c); lagging || err != nil {
+		// What the cache lacks will wake us when it arrives.
+		return err
+	}
+	jobs, err := r.listJobs(ctx, c)
+	if err != nil {
+		return err
+	}
+	p := pass{Reconciler: r, cluster: c, jobs: jobs, now: r.Clock.Now(), outcome: outcome}
+	var errs []error
+	for _, pool := range c.Pools {
+		errs = append(errs, p.tendPool(ctx, pool))
+	}
+	for _, m := range c.Strays {
+		errs = append(errs, p.erase(ctx, m))
+	}
+	return errors.Join(append(errs, p.pruneJobs(ctx))...)
+}
+
+// erase releases all our hooks on an object, and removes what we know of them.
+func (p pass) erase(ctx context.Context, obj fleet.Conditioned) error {
+	if observe.Frozen(obj) {
+		return nil
+	}
+	if written, err := fleet.Patch(ctx, p.Fleet, obj, func(obj fleet.Conditioned) { Erase(obj) }); written || err != nil {
+		return err
+	}
+	_, err := fleet.PatchStatus(ctx, p.Fleet, obj, ClearStatus)
+	return err
+}
+
+// cacheLags reports whether a hook or an owner that is missing from the cache exists after all. Their
+// absence releases hooks for good, and the replica that armed those may have seen them before we do.
+func (r *Reconciler) cacheLags(ctx context.Context, c *observe.Cluster) (bool, error) {
+	missing := map[string]client.Object{}
+	for _, m := range c.Strays {
+		if owner := observe.ControllerName(m, "MachineSet"); owner != "" && len(observe.Runs(m)) > 0 {
+			missing["MachineSet/"+owner] = &clusterv1.MachineSet{ObjectMeta: named(m, owner)}
+		}
+	}
+	for _, pool := range c.Pools {
+		if owner := observe.ControllerName(pool.Object, "MachineDeployment"); owner != "" {
+			missing["MachineDeployment/"+owner] = &clusterv1.MachineDeployment{ObjectMeta: named(pool.Object, owner)}
+		}
+	}
+	for _, obj := range subjects(c) {
+		for _, run := range observe.Runs(obj) {
+			if run.Hook != v1alpha1.PausedPoolHook && !observe.Frozen(obj) &&
+				!slices.ContainsFunc(c.Hooks, func(h *v1alpha1.MachineHook) bool { return h.Name == run.Hook }) {
+				missing["MachineHook/"+run.Hook] = &v1alpha1.MachineHook{ObjectMeta: named(obj, run.Hook)}
+			}
+		}
+	}
+	for name, obj := range missing {
+		// A name that is damaged cannot even be asked for.
+		if len(validation.IsDNS1123Subdomain(obj.GetName())) > 0 {
+			continue
+		}
+		if err := r.Live.Get(ctx, client.ObjectKeyFromObject(obj), obj); err == nil {
+			return true, nil
+		} else if !apierrors.IsNotFound(err) {
+			return false, fmt.Errorf("reading %s: %w", name, err)
+		}
+	}
+	return false, nil
+}
+
+// subjects returns the objects on which hooks can wait.
+func subjects(c *observe.Cluster) []client.Object {
+	var objects []client.Object
+	for _, pool := range c.Pools {
+		objects = append(objects, pool.Object)
+		for _, set := range pool.Sets {
+			for _, m := range set.Machines {
+				objects = append(objects, m)
+			}
+		}
+	}
+	return objects
+}
+
+func named(neighbour client.Object, name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: neighbour.GetNamespace(), Name: name}
+}

@@ -1,0 +1,108 @@
+package observe
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/feature"
+	"github.com/capi-preflight/cluster-api-preflight/preflight"
+)
+
+// MissingGate returns the gate of ours without which hooks at a point cannot be enforced, or "".
+func MissingGate(point v1alpha1.Point, gates feature.Gates) string {
+	switch {
+	case !gates.Hooks:
+		return string(feature.MachineLifecycleHooks)
+	case point == v1alpha1.PreUpgrade && !gates.Checks:
+		return string(feature.MachineSetPreflightChecks)
+	case point == v1alpha1.PostUpgrade && !gates.UpgradeGuard:
+		return string(feature.UpgradeGuard)
+	}
+	return ""
+}
+
+// Runs returns the progress of the hooks on a Machine or a MachineDeployment.
+func Runs(obj metav1.Object) preflight.Runs {
+	return preflight.ParseRuns(obj.GetAnnotations()[v1alpha1.HookRunsAnnotation])
+}
+
+// SelectingHooks returns the enforceable hooks whose selectors match the pool, by name.
+func (p *Pool) SelectingHooks() []*v1alpha1.MachineHook {
+	var hooks []*v1alpha1.MachineHook
+	for _, h := range p.Cluster.Hooks {
+		if !Deleting(h) && MissingGate(h.Spec.Point, p.Cluster.options.Gates) == "" && h.Spec.Selects(p.Cluster.Object.Labels, p.Object.GetLabels()) {
+			hooks = append(hooks, h)
+		}
+	}
+	return hooks
+}
+
+// Hooks returns the hooks that apply to the pool now, by name.
+func (p *Pool) Hooks() []*v1alpha1.MachineHook {
+	_, wasPaused := p.Object.GetAnnotations()[v1alpha1.WasPausedAnnotation]
+	return slices.DeleteFunc(p.SelectingHooks(), func(h *v1alpha1.MachineHook) bool {
+		onPool := h.Spec.Point == v1alpha1.PreUpgrade || h.Spec.Point == v1alpha1.PostUpgrade
+		return h.Spec.Pools == v1alpha1.PausedPools && !wasPaused && !p.Paused() || onPool && !h.Spec.RunsFor(v1alpha1.Rollout)
+	})
+}
+
+// UpgradingFrom returns the version of the newest Machines that a version rollout has yet to
+// replace, or "" if there is no such rollout.
+func (p *Pool) UpgradingFrom() string {
+	target := p.Target()
+	for _, set := range slices.Backward(p.Sets) {
+		if set.Version() != target.Version() && len(set.Machines) > 0 && p.Replicas() > 0 {
+			return set.Version()
+		}
+	}
+	return ""
+}
+
+// BeforeUpgrade reports whether a version rollout has yet to create its first Machine.
+func (p *Pool) BeforeUpgrade() bool { return p.UpgradingFrom() != "" && len(p.Target().Machines) == 0 }
+
+// RolledOut reports whether the pool consists of its requested Machines, up to date and at work.
+func (p *Pool) RolledOut() bool {
+	target := p.Target()
+	for _, set := range p.Sets {
+		if set != target && len(set.Machines) > 0 {
+			return false
+		}
+	}
+	return int32(len(target.Machines)) == p.Replicas() && !slices.ContainsFunc(target.Machines, func(m *clusterv1.Machine) bool {
+		return Deleting(m) || m.Spec.Version != target.Version() || !NodeReady(m) || slices.Contains(m.Spec.ReadinessGates, HookGate)
+	})
+}
+
+// HookGate is the readiness gate by which a new Machine's hooks make a rollout wait.
+var HookGate = clusterv1.MachineReadinessGate{ConditionType: v1alpha1.LifecycleHooksSucceededCondition}
+
+// NodeReady reports whether a Machine has a Node that is ready.
+func NodeReady(m *clusterv1.Machine) bool {
+	return conditions.IsTrue(m, clusterv1.MachineNodeReadyCondition)
+}
+
+// preUpgrade fills in the hooks that a rollout waits for. Cluster API creates the new MachineSet and
+// lowers the old one in a single pass, so a hook counts from before anyone has set its annotation.
+func (p *Pool) preUpgrade(r *preflight.Rollout) {
+	if !p.BeforeUpgrade() {
+		return
+	}
+	runs, version := Runs(p.Object), p.Target().Version()
+	r.Hooks = Marks(p.Object, v1alpha1.PreUpgradeHookAnnotationPrefix)
+	for _, h := range p.Hooks() {
+		key := h.Spec.Point.Annotation(h.Name)
+		_, waiting := p.Object.GetAnnotations()[key]
+		switch run := runs.Find(h.Spec.Point, h.Name); {
+		case h.Spec.Point != v1alpha1.PreUpgrade:
+		case run != nil && run.To == version:
+			r.HookFailed = r.HookFailed || waiting && run.Failed()
+		case !waiting:
+			r.Hooks = append(r.Hooks, preflight.Mark{On: p.Ref(), Key: key})
+		}
+	}
+}

@@ -1,0 +1,94 @@
+package preflight
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+)
+
+// Outcome is how a hook's run ended.
+type Outcome string
+
+// The outcomes.
+const (
+	Succeeded Outcome = "Succeeded"
+	Failed    Outcome = "Failed"
+	TimedOut  Outcome = "TimedOut"
+	// Removed means that someone removed the annotation of a hook that had a Job.
+	Removed Outcome = "Skipped"
+	// NotDue is a run that only remembers the pool's version, to notice the next upgrade.
+	NotDue Outcome = "NotDue"
+)
+
+// Run is the progress of one hook on one object. Runs are stored on users' objects, so fields may
+// be added, but none renamed or removed.
+type Run struct {
+	Point v1alpha1.Point `json:"point"`
+	Hook  string         `json:"hook"`
+	// From and To are the versions on either side of the step.
+	From string `json:"from,omitempty"`
+	To   string `json:"to,omitempty"`
+	// Started is when the hook's turn came, and is what its deadline counts from.
+	Started time.Time `json:"started,omitzero"`
+	// Retries counts the times that someone has asked for the hook to run again.
+	Retries int     `json:"retries,omitempty"`
+	Outcome Outcome `json:"outcome,omitempty"`
+}
+
+// Annotation returns the key of the annotation on which the step waits.
+func (r Run) Annotation() string { return r.Point.Annotation(r.Hook) }
+
+// Failed reports whether the run failed or timed out.
+func (r Run) Failed() bool { return r.Outcome == Failed || r.Outcome == TimedOut }
+
+// Runs is the value of the hook-runs annotation.
+type Runs []*Run
+
+// ParseRuns reads the hook-runs annotation. What is damaged reads as missing, so that a hook may run
+// once more, but none is lost.
+func ParseRuns(value string) Runs {
+	var stored, runs Runs
+	if value == "" || json.Unmarshal([]byte(value), &stored) != nil {
+		return nil
+	}
+	for _, r := range stored {
+		if r == nil || !slices.Contains(v1alpha1.Points(), r.Point) || runs.Find(r.Point, r.Hook) != nil {
+			continue
+		}
+		// Go reads some times that it cannot write.
+		if _, err := r.Started.MarshalText(); err == nil {
+			runs = append(runs, r)
+		}
+	}
+	return runs
+}
+
+// Find returns a hook's run, or nil.
+func (rs Runs) Find(point v1alpha1.Point, hook string) *Run {
+	for _, r := range rs {
+		if r.Point == point && r.Hook == hook {
+			return r
+		}
+	}
+	return nil
+}
+
+// Sort puts the runs in the order in which they take their turns.
+func (rs Runs) Sort() {
+	points := v1alpha1.Points()
+	slices.SortFunc(rs, func(a, b *Run) int {
+		return cmp.Or(slices.Index(points, a.Point)-slices.Index(points, b.Point), cmp.Compare(a.Hook, b.Hook))
+	})
+}
+
+// String returns the annotation's value, which is empty for no runs.
+func (rs Runs) String() string {
+	if len(rs) == 0 {
+		return ""
+	}
+	value, _ := json.Marshal(rs) // Only a time could fail, and ParseRuns keeps those out.
+	return string(value)
+}

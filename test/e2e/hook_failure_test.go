@@ -1,0 +1,219 @@
+package e2e
+
+import (
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/feature"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
+)
+
+// leaving returns a pool of one, and its Machine, which is deleted once it has a PreDrain hook "h".
+func (e *env) leaving(options ...drive.HookOption) (*drive.Pool, *clusterv1.Machine) {
+	p, m := e.hooked(options...)
+	e.Delete(m)
+	return p, m
+}
+
+func (e *env) hooked(options ...drive.HookOption) (*drive.Pool, *clusterv1.Machine) {
+	p := e.ManagedCluster("a", v131).Pool("w", v131, 1).Settle(1, v131)
+	e.Hook("h", v1alpha1.PreDrain, options...)
+	return p, e.armed(p, hookKey)[0]
+}
+
+var hookKey = v1alpha1.PreDrain.Annotation("h")
+
+const retryKey = v1alpha1.RetryAnnotationPrefix + "h"
+
+func TestAHookWithoutAJobWaitsForItsAnnotationToGo(t *testing.T) {
+	e := start(t, hooksOnly)
+	_, m := e.leaving()
+	e.Eventually(e.hooks(m)).Should(says("False Waiting", "to complete it", hookKey+"-"))
+	e.Consistently(func() bool { return e.cordoned(m.Name) }).Should(BeFalse())
+	e.Unannotate(m, hookKey)
+	e.Eventually(e.Gone(m)).Should(BeTrue())
+}
+
+func TestAFailureBlocksOrContinues(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		options []drive.HookOption
+		reason  string
+	}{
+		"a Job that fails": {[]drive.HookOption{fails}, v1alpha1.HookFailedReason},
+		"a Job that hangs": {[]drive.HookOption{hangs, within(5)}, v1alpha1.HookTimedOutReason},
+		"nobody answers":   {[]drive.HookOption{within(3)}, v1alpha1.HookTimedOutReason},
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := start(t, hooksOnly)
+			c := e.ManagedCluster("a", v131)
+			blocks, goesOn := c.Pool("blocks", v131, 1), c.Pool("continues", v131, 1)
+			e.Hook("h", v1alpha1.PreDrain, append(test.options, drive.For(blocks))...)
+			e.Hook("other", v1alpha1.PreDrain, append(test.options, drive.For(goesOn), continues)...)
+			blocked, passed := e.armed(blocks.Settle(1, v131), hookKey)[0], e.armed(goesOn.Settle(1, v131), v1alpha1.PreDrain.Annotation("other"))[0]
+			e.Delete(blocked)
+			e.Delete(passed)
+
+			e.Eventually(e.Gone(passed)).Should(BeTrue())
+			e.Expect(e.Events(passed, test.reason)()).To(HaveLen(1))
+			e.Eventually(e.hooks(blocked)).Should(says("False "+test.reason, "to retry", "to skip"))
+			e.Eventually(e.RunningJobs).Should(BeEmpty())
+			e.Expect(e.cordoned(blocked.Name)).To(BeFalse())
+
+			e.Unannotate(blocked, hookKey)
+			e.Eventually(e.Gone(blocked)).Should(BeTrue(), "skipping always works")
+		})
+	}
+}
+
+func TestJobsTakeTurnsAndARetryRunsAgain(t *testing.T) {
+	e := start(t, hooksOnly)
+	runs := e.jobRuns()
+	p, m := e.hooked(hangs)
+	e.Hook("second", v1alpha1.PreDrain, hangs)
+	e.Hook("third", v1alpha1.PreDrain, succeeds)
+	e.armed(p, v1alpha1.PreDrain.Annotation("third"))
+	e.Delete(m)
+
+	failed := e.RunningJob()
+	e.FinishJob(failed, corev1.PodFailed)
+	e.Eventually(e.hooks(m)).Should(says("False HookFailed", "failed in Job "+failed.Name, "hook second waits for its turn"))
+	e.Annotate(m, retryKey, "")
+	e.FinishJob(e.RunningJob(), corev1.PodSucceeded)
+	e.Expect(e.Annotations(m)()).NotTo(HaveKey(retryKey))
+
+	skipped := e.RunningJob()
+	e.Unannotate(m, v1alpha1.PreDrain.Annotation("second"))
+	e.Eventually(e.Gone(m)).Should(BeTrue())
+	e.Expect(runs()).To(Equal([]string{"h/Manual", "h/Manual", "second/Manual", "third/Manual"}))
+	e.Expect(e.Gone(skipped)()).To(BeTrue(), "a skipped Job is stopped")
+	e.Expect(e.Gone(failed)()).To(BeFalse(), "a failed Job is kept for its logs")
+}
+
+func TestFailedJobsAreKeptWithinABound(t *testing.T) {
+	e := start(t, hooksOnly)
+	runs := e.jobRuns()
+	_, m := e.leaving(fails)
+	for attempt := 1; attempt <= 7; attempt++ {
+		e.Eventually(runs).Should(HaveLen(attempt))
+		e.Eventually(func() bool { return observe.Runs(drive.Read(e.Env, m))[0].Failed() }).Should(BeTrue())
+		if attempt < 7 {
+			e.Annotate(m, retryKey, "")
+		}
+	}
+	e.Eventually(e.Jobs).Should(HaveLen(5))
+}
+
+func TestAJobThatCannotStartIsReportedAsThat(t *testing.T) {
+	e := start(t, hooksOnly)
+	_, m := e.hooked(succeeds, func(spec *hookSpec) { spec.Job.Template.Spec.ServiceAccountName = "runner" })
+	quota := &corev1.ResourceQuota{ObjectMeta: e.Meta("none"), Spec: corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{"count/jobs.batch": resource.MustParse("0")}}}
+	e.Create(quota)
+	e.Eventually(func() corev1.ResourceList { return drive.Read(e.Env, quota).Status.Used }).ShouldNot(BeEmpty())
+
+	e.Delete(m)
+	e.Eventually(e.hooks(m)).Should(says("False JobCannotStart", "exceeded quota"))
+	e.Delete(quota)
+	e.Eventually(e.hooks(m)).Should(says("False JobCannotStart", "serviceaccount", "runner", "not found"))
+	e.Create(&corev1.ServiceAccount{ObjectMeta: e.Meta("runner")})
+	e.Eventually(e.Gone(m)).Should(BeTrue())
+}
+
+func TestACrashAtAnyStepLosesNoRunAndRepeatsNone(t *testing.T) {
+	e := start(t, hooksOnly)
+	runs := e.jobRuns()
+	_, m := e.hooked(hangs)
+	foreign := v1alpha1.PreTerminate.Annotation("someone-else")
+	e.Annotate(m, foreign, "")
+	whileDown := func(step func()) {
+		e.Must(e.manager.Kill())
+		step()
+		e.Must(e.manager.Start(e.Ctx))
+	}
+	started := func() time.Time { return observe.Runs(drive.Read(e.Env, m))[0].Started }
+
+	whileDown(func() {
+		e.Delete(m)
+		e.Eventually(e.Condition(m, clusterv1.MachineDeletingCondition)).Should(mentions("WaitingForPreDrainHook"))
+	})
+	job, began := e.RunningJob(), started()
+
+	// This is also the state that a crash leaves between recording the start and creating the Job.
+	whileDown(func() {
+		e.Must(e.Client.Delete(e.Ctx, job, client.PropagationPolicy(metav1.DeletePropagationForeground)))
+		e.Eventually(e.Gone(job)).Should(BeTrue())
+	})
+	e.Expect(e.RunningJob().Name).To(Equal(job.Name), "a missing Job is never success")
+
+	whileDown(func() {})
+	e.Eventually(e.hooks(m)).Should(mentions("runs in Job " + job.Name))
+	whileDown(func() {
+		e.FinishJob(job, corev1.PodSucceeded)
+		e.Eventually(func() *metav1.Time { return drive.Read(e.Env, job).Status.CompletionTime }).ShouldNot(BeNil())
+	})
+	e.Eventually(e.Annotations(m)).ShouldNot(HaveKey(hookKey))
+
+	whileDown(func() {
+		e.Must(e.Client.Delete(e.Ctx, job, client.PropagationPolicy(metav1.DeletePropagationBackground)))
+	})
+	e.Consistently(runs).Should(HaveLen(2))
+	e.Expect(started()).To(Equal(began))
+	e.Expect(e.Annotations(m)()).To(HaveKey(foreign))
+}
+
+func TestADeadlinePassesWhileTheManagerIsDown(t *testing.T) {
+	e := start(t, hooksOnly)
+	_, m := e.leaving(within(8))
+	e.Eventually(e.hooks(m)).Should(mentions("has until"))
+	e.Must(e.manager.Kill())
+	deadline := observe.Runs(drive.Read(e.Env, m))[0].Started.Add(8 * time.Second)
+	e.Eventually(time.Now).Should(BeTemporally(">", deadline))
+	e.Must(e.manager.Start(e.Ctx))
+	e.Eventually(e.hooks(m)).Should(says("False HookTimedOut", deadline.Format(time.RFC3339)))
+}
+
+func TestNothingWaitsOnUsAfterATeardown(t *testing.T) {
+	t.Parallel()
+	for name, tearDown := range map[string]func(*env, *drive.Pool){
+		"cluster": func(e *env, _ *drive.Pool) { e.Delete(&clusterv1.Cluster{ObjectMeta: e.Meta("a")}) },
+		"pool":    func(e *env, p *drive.Pool) { e.Delete(p.Object) },
+		"namespace": func(e *env, _ *drive.Pool) {
+			e.Delete(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: e.Namespace}})
+		},
+		"hooks": func(e *env, _ *drive.Pool) {
+			e.Must(e.Client.DeleteAllOf(e.Ctx, &v1alpha1.MachineHook{}, client.InNamespace(e.Namespace)))
+		},
+		"gate": func(e *env, _ *drive.Pool) {
+			e.restart(feature.Gates{})
+			e.Eventually(e.traces).Should(ConsistOf(mentions("hook.machine.cluster.x-k8s.io/theirs")))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := start(t, hooksOnly)
+			p, m := e.hooked(hangs)
+			// Another owner has this name, so a MachineHook of the same name must leave it alone.
+			theirs := v1alpha1.PreTerminate.Annotation("theirs")
+			e.Annotate(m, theirs, "another owner")
+			e.Hook("theirs", v1alpha1.PreTerminate, succeeds)
+			e.Hook("last", v1alpha1.PreTerminate, hangs)
+			e.armed(p, v1alpha1.PreTerminate.Annotation("last"))
+			e.Delete(m)
+			e.RunningJob()
+
+			tearDown(e, p)
+			e.Eventually(e.Annotations(m)).Should(And(Not(ContainElement(v1alpha1.HookOwner)), HaveKeyWithValue(theirs, "another owner")))
+			e.Eventually(e.RunningJobs).Should(BeEmpty())
+			e.Unannotate(m, theirs)
+			e.Eventually(e.Gone(m)).Should(BeTrue())
+		})
+	}
+}

@@ -1,0 +1,90 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/feature"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
+)
+
+func TestOnlyWhoMayCreateJobsMayWriteAHookWithOne(t *testing.T) {
+	// With the gate off too, or a hook let in now would run once it was turned on.
+	e := start(t, feature.Gates{})
+	grant := func(name, group, resource string) {
+		e.Create(&rbacv1.Role{ObjectMeta: e.Meta(name), Rules: []rbacv1.PolicyRule{{APIGroups: []string{group}, Resources: []string{resource}, Verbs: []string{"*"}}}})
+		e.Create(&rbacv1.RoleBinding{
+			ObjectMeta: e.Meta(name), RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name},
+			Subjects: []rbacv1.Subject{{Kind: "Group", Name: "tenants"}},
+		})
+	}
+	grant("hooks", v1alpha1.Group, "machinehooks")
+	tenant := e.As("tenant", "tenants")
+	plain, existing := e.NewHook("plain", v1alpha1.PreDrain), e.NewHook("existing", v1alpha1.PreDrain, succeeds)
+	e.Eventually(func() error { return tenant.Create(e.Ctx, plain) }).Should(Succeed())
+	e.Create(existing)
+	edit := func(h *v1alpha1.MachineHook, spec cloud.Fields) error {
+		return tenant.Patch(e.Ctx, h, cloud.MergePatch(cloud.Fields{"spec": spec}))
+	}
+
+	denied := refused("tenant may not create Jobs in " + e.Namespace)
+	e.Expect(tenant.Create(e.Ctx, e.NewHook("new", v1alpha1.PreDrain, succeeds))).To(denied)
+	e.Expect(edit(plain, cloud.Fields{"job": existing.Spec.Job})).To(denied)
+	e.Expect(edit(existing, cloud.Fields{"point": v1alpha1.PreTerminate})).To(denied)
+	e.Expect(edit(existing, cloud.Fields{"job": nil})).To(denied)
+
+	grant("jobs", "batch", "jobs")
+	e.Eventually(func() error { return edit(existing, cloud.Fields{"point": v1alpha1.PreTerminate}) }).Should(Succeed())
+	e.Must(e.manager.Kill())
+	e.Expect(e.Client.Create(e.Ctx, e.NewHook("unchecked", v1alpha1.PreDrain, succeeds), client.DryRunAll)).To(MatchError(mentions("failed calling webhook")))
+}
+
+func TestABadHookIsRefusedAtApply(t *testing.T) {
+	e := start(t, hooksOnly)
+	apply := func(name, spec string) drive.Output {
+		return e.apply("apiVersion: preflight.cluster.x-k8s.io/v1alpha1\nkind: MachineHook\nmetadata: {name: "+name+"}\nspec: "+spec, "--validate=false")
+	}
+	pod := func(spec string) string { return "{point: PreDrain, job: {template: {spec: " + spec + "}}}" }
+	for spec, cause := range map[string]string{
+		pod(`{containers: []}`):                                            "containers: Required",
+		pod(`{containers: [{name: c}]}`):                                   "image: Required",
+		pod(`{containers: [{name: c, image: i, comand: [x]}]}`):            "spec.job.template.spec.containers[0].comand",
+		pod(`{containers: [{name: c, image: i, command: x}]}`):             "command",
+		pod(`{restartPolicy: Always, containers: [{name: c, image: i}]}`):  "restartPolicy",
+		`{point: PreCordon}`:                                               "spec.point",
+		`{point: PreDrain, causes: [Boredom]}`:                             "spec.causes[0]",
+		`{point: PreDrain, poolSelector: {matchLabels: {"no spaces": a}}}`: "spec.poolSelector",
+	} {
+		e.Expect(apply("h", spec)).To(failsWith(cause), spec)
+	}
+	e.Expect(apply(strings.Repeat("a", 64), "{point: PreDrain}")).To(failsWith("at most 63"))
+	e.Expect(apply(v1alpha1.PausedPoolHook, "{point: PreDrain}")).To(failsWith("paused-pool"))
+	e.Expect(apply("h", pod(`{containers: [{name: c, image: i}]}`))).To(HaveField("Code", 0))
+	e.Expect(e.Jobs()).To(BeEmpty())
+}
+
+func TestLongNamesAndUntrustedTextMakeAValidJob(t *testing.T) {
+	e := start(t, hooksOnly)
+	long := func(letter string) string { return strings.Repeat(letter, 45) + "." + strings.Repeat(letter, 17) }
+	p := e.ManagedCluster(strings.Repeat("c", 59), v131).Pool(long("p"), v131, 1).Settle(1, v131)
+	e.Hook(long("h"), v1alpha1.PreTerminate, hangs)
+	m := e.armed(p, v1alpha1.PreTerminate.Annotation(long("h")))[0]
+
+	const hostile = `sim://$(SECRET)/$$;"`
+	e.Must(e.Patch(cloud.Machine.New(e.Namespace, m.Name), cloud.Fields{"spec": cloud.Fields{"providerID": hostile}}))
+	e.Eventually(func() string { return drive.Read(e.Env, m).Spec.ProviderID }).Should(Equal(hostile))
+	e.Annotate(m, v1alpha1.HookRunsAnnotation, `[{"point":"PreDrain","hook":"../\n"}, 7`)
+	e.Delete(m)
+
+	job := e.RunningJob()
+	e.Expect(drive.JobEnv(job)).To(HaveKeyWithValue("PREFLIGHT_PROVIDER_ID", `sim://$$(SECRET)/$$$$;"`))
+	e.FinishJob(job, corev1.PodSucceeded)
+	e.Eventually(e.Gone(m)).Should(BeTrue())
+}

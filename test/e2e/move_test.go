@@ -1,0 +1,55 @@
+package e2e
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
+)
+
+func TestAMoveBringsEverythingAlongAndStartsNothing(t *testing.T) {
+	from := start(t, sandbox.AllGates)
+	to := &env{t: t, Env: drive.Attach(from.Ctx, from.Gomega, beside.get(t), from.Namespace)}
+	to.Create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: to.Namespace}})
+	t.Cleanup(to.retire)
+	to.startManager(managerWith(sandbox.AllGates))
+
+	c := from.ManagedCluster("a", v133)
+	policy := from.policy("tight", v1alpha1.PreflightPolicySpec{MaxKubeletSkew: new(int32(1))})
+	from.Hook("ready", v1alpha1.PostSchedule, succeeds)
+	from.Hook("upgraded", v1alpha1.PostUpgrade, succeeds)
+	drain := from.Hook("h", v1alpha1.PreDrain, succeeds)
+	working, skewed := c.Pool("working", v132, 1).Settle(1, v132), c.Pool("skewed", v131, 1)
+	working.SetPaused(true)
+	m := from.armed(working, pausedPoolKey)[0]
+	from.Eventually(skewed.Created).Should(held("PreflightPolicy tight"))
+	from.Eventually(from.Annotations(working.Object)).Should(HaveKey(v1alpha1.PausedSinceAnnotation))
+	since := from.Annotations(working.Object)()[v1alpha1.PausedSinceAnnotation]
+	runsBefore, runsAfter := from.jobRuns(), to.jobRuns()
+
+	move := from.Command(from.Sandbox.Paths.Bin("clusterctl"), "move", "--namespace", from.Namespace, "--to-kubeconfig", to.Sandbox.Kubeconfig)
+	move.Env = append(move.Env, "HOME="+t.TempDir())
+	from.Expect(from.Run(move)).To(HaveField("Code", 0))
+	from.Eventually(from.Gone(m)).Should(BeTrue())
+
+	working, skewed = to.Deployment(working.MD), to.Deployment(skewed.MD)
+	to.Expect(working.Settle(1, v132).Names()).To(ConsistOf(m.Name))
+	to.Eventually(to.Condition(working.Object, clusterv1.AvailableCondition)).Should(says("True"))
+	to.Eventually(to.Condition(working.Object, v1alpha1.PoolPausedCondition)).Should(mentions(since))
+	to.Eventually(skewed.Created).Should(And(held("PreflightPolicy tight"), Not(mentions("provisioning"))))
+	to.Eventually(to.Condition(policy, v1alpha1.ActiveCondition)).Should(says("True"))
+	to.Eventually(to.Condition(drain, v1alpha1.ActiveCondition)).Should(says("True"))
+	to.Consistently(skewed.Machines).Should(BeEmpty())
+	to.Expect(to.Annotations(m)()).To(And(HaveKey(hookKey), HaveKey(pausedPoolKey)))
+	to.Expect(runsBefore()).To(Equal([]string{"ready/ScaleUp"}))
+	to.Expect(runsAfter()).To(BeEmpty())
+
+	working.Scale(0)
+	to.Eventually(runsAfter).Should(Equal([]string{"h/ScaleDown"}))
+}
