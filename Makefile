@@ -6,6 +6,13 @@ SHELL := bash
 export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
 
+VERSION ?= v0.1.0
+IMAGE ?= localhost/capi-preflight-manager
+ARCH ?= $(shell go env GOHOSTARCH)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+OUT ?= out
+LDFLAGS := -s -w -X main.version=$(VERSION)
+
 SERVERS := $(if $(KUBEBUILDER_ASSETS),,bin/kube-apiserver)
 
 .PHONY: help
@@ -33,18 +40,39 @@ test-unit:
 	CGO_ENABLED=1 go test -race $$(go list ./... | grep -v /test/)
 
 .PHONY: test-e2e
-test-e2e: tools
+test-e2e: tools bin/promtool bin/kustomize bin/image
 	go test -count=1 -p 1 -parallel 8 -timeout 40m ./test/... $(TESTFLAGS)
 
 .PHONY: bench
 bench: tools ## Measure speed and scale beside Cluster API (BENCH=regexp picks some)
 	go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 3h ./test/bench
 
+.PHONY: soak
+soak: tools ## Run random changes and faults, and check the promises (SOAK_SEED, SOAK_TIME)
+	SOAK_TIME=$(or $(SOAK_TIME),10m) go test -count=1 -v -timeout 0 -run TestSoak ./test/soak
+
+.PHONY: fuzz
+fuzz: ## Fuzz each parser for FUZZTIME
+	for target in preflight:Versions preflight:SkipAnnotation preflight:RunsAnnotation preflight/manifest:Read; do \
+		go test -run '^$$' -fuzz "^Fuzz$${target#*:}$$" -fuzztime $(or $(FUZZTIME),30s) "./$${target%:*}"; \
+	done
+
+.PHONY: release
+release: bin/kustomize ## Write the clusterctl provider, the CLI and checksums to OUT (VERSION, IMAGE)
+	VERSION='$(VERSION)' IMAGE='$(IMAGE)' PLATFORMS='$(PLATFORMS)' LDFLAGS='$(LDFLAGS)' hack/release.sh '$(OUT)'
+
+.PHONY: image
+image: bin/image ## Write the manager's image to OUT as a tarball, with no Docker daemon (VERSION, IMAGE, ARCH)
+	GOOS=linux GOARCH=$(ARCH) go build -ldflags '$(LDFLAGS)' -o bin/manager-linux-$(ARCH) ./cmd/manager
+	mkdir -p '$(OUT)'
+	bin/image -binary bin/manager-linux-$(ARCH) -arch $(ARCH) -tag '$(IMAGE):$(VERSION)' -out '$(OUT)/manager-$(ARCH).tar'
+
 .PHONY: lint
 lint: bin/golangci-lint ## Type-check, vet and lint
 	go build ./...
 	go vet ./...
 	bin/golangci-lint run
+	cd hack/tools && go vet ./... && ../../bin/golangci-lint run
 
 .PHONY: generate
 generate: bin/controller-gen ## Regenerate deep copies, CRDs and RBAC
@@ -78,4 +106,10 @@ bin/clusterctl: go.mod
 	@go build -o $@ sigs.k8s.io/cluster-api/cmd/clusterctl && touch $@
 
 bin/controller-gen: hack/tools/go.mod
-	go build -C hack/tools -o $(CURDIR)/$@ sigs.k8s.io/controller-tools/cmd/controller-gen
+	go build -C hack/tools -o $(CURDIR)/$@ sigs.k8s.io/controller-tools/cmd/controller-gen && touch $@
+
+bin/kustomize: hack/tools/go.mod
+	go build -C hack/tools -o $(CURDIR)/$@ sigs.k8s.io/kustomize/kustomize/v5 && touch $@
+
+bin/image: hack/tools/go.mod hack/tools/image/main.go
+	go build -C hack/tools -o $(CURDIR)/$@ ./image && touch $@

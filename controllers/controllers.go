@@ -15,6 +15,7 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/controllers/hook"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/admit"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/fleet"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/metrics"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/policy"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/upgrade"
 )
@@ -43,6 +44,11 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 	f, err := fleet.New(ctx, mgr, options)
 	if err != nil {
 		return err
+	}
+	for gate, on := range options.Gates.ByName() {
+		if enabled := metrics.FeatureEnabled.WithLabelValues(string(gate)); on {
+			enabled.Set(1)
+		}
 	}
 	server := admit.Server{Webhooks: mgr.GetWebhookServer(), Ready: f.Synced}
 	return errors.Join(

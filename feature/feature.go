@@ -46,3 +46,8 @@ func Read(gates featuregate.FeatureGate) Gates {
 		Hooks:        gates.Enabled(MachineLifecycleHooks),
 	}
 }
+
+// ByName returns the state of each gate under its name.
+func (g Gates) ByName() map[featuregate.Feature]bool {
+	return map[featuregate.Feature]bool{MachineSetPreflightChecks: g.Checks, UpgradeGuard: g.UpgradeGuard, MachineLifecycleHooks: g.Hooks}
+}

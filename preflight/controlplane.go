@@ -74,3 +74,21 @@ func (c ControlPlane) Span() (Span, error) {
 	}
 	return Span{Oldest: slices.MinFunc(running, Version.Compare), Newest: slices.MaxFunc(all, Version.Compare)}, nil
 }
+
+// Summary describes the control plane in a few words.
+func (c ControlPlane) Summary() string {
+	switch span, err := c.Span(); {
+	case errors.Is(err, ErrNoControlPlane):
+		return "none"
+	case err != nil && !errors.Is(err, ErrNoVersion):
+		return "unknown"
+	case !c.Initialized:
+		return "provisioning"
+	case err != nil:
+		return "no version"
+	case span.Upgrading():
+		return fmt.Sprintf("upgrading from %s to %s", span.Oldest, span.Newest)
+	default:
+		return span.Newest.String()
+	}
+}

@@ -4,6 +4,8 @@ package preflight
 
 import (
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
@@ -58,6 +60,25 @@ func (r Ref) String() string { return r.Kind + " " + r.Name }
 // Kubectl returns a kubectl command on the object.
 func (r Ref) Kubectl(verb, args string) string {
 	return fmt.Sprintf("kubectl -n %s %s %s %s %s", r.Namespace, verb, strings.ToLower(r.Kind), r.Name, args)
+}
+
+// SetField returns the command that sets a field of the object to a version.
+func (r Ref) SetField(version string, path ...string) string {
+	patch := strconv.Quote(version)
+	for _, name := range slices.Backward(path) {
+		patch = fmt.Sprintf("{%q:%s}", name, patch)
+	}
+	return r.Kubectl("patch", "--type merge -p '"+patch+"'")
+}
+
+// SetVersion returns the command that sets the version in a pool's template.
+func (r Ref) SetVersion(version string) string {
+	return r.SetField(version, "spec", "template", "spec", "version")
+}
+
+// Resume returns the command that resumes a pool.
+func (r Ref) Resume() string {
+	return fmt.Sprintf("clusterctl preflight resume -n %s %s", r.Namespace, r.Name)
 }
 
 // Mark is an annotation by which someone makes something wait, with their reason as its value.

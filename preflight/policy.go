@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 )
 
@@ -51,4 +53,22 @@ func (s *Setting[T]) tighten(value T, by string, leniency func(T) int64) {
 // leniency ranks Enforce, and an action left out, below Warn and Skip.
 func leniency(a v1alpha1.Action) int64 {
 	return int64(slices.Index([]v1alpha1.Action{v1alpha1.Warn, v1alpha1.Skip}, a))
+}
+
+// ValidatePolicy finds what an API server would refuse in a policy that has not passed through one.
+func ValidatePolicy(spec *v1alpha1.PreflightPolicySpec) field.ErrorList {
+	errs, path := spec.Validate(), field.NewPath("spec")
+	if skew := spec.MaxKubeletSkew; skew != nil && (*skew < 0 || *skew > MaxSkew) {
+		errs = append(errs, field.Invalid(path.Child("maxKubeletSkew"), *skew, "must be from 0 to 3"))
+	}
+	actions := []v1alpha1.Action{v1alpha1.Enforce, v1alpha1.Warn, v1alpha1.Skip}
+	for i, check := range spec.Checks {
+		if !slices.Contains(Checks(), check.Name) {
+			errs = append(errs, field.NotSupported(path.Child("checks").Index(i).Child("name"), check.Name, Checks()))
+		}
+		if check.Action != "" && !slices.Contains(actions, check.Action) {
+			errs = append(errs, field.NotSupported(path.Child("checks").Index(i).Child("action"), check.Action, actions))
+		}
+	}
+	return errs
 }

@@ -74,22 +74,17 @@ func skew(f Facts, rule skewRule) Result {
 	switch {
 	case f.Pool.Paused:
 		r = result(Fail, "%s; to clear this, resume %s onto %s", found, f.Pool.Ref, final.MinorString())
-		r.Commands = []string{fmt.Sprintf("clusterctl preflight resume -n %s %s", f.Pool.Ref.Namespace, f.Pool.Ref.Name)}
+		r.Commands = []string{f.Pool.Ref.Resume()}
 	case worker.CompareMinor(final) > 0:
 		r = result(Fail, "%s; to clear this, upgrade the control plane or set the pool to %s", found, final.MinorString())
 	default:
 		r = result(Fail, "%s; to clear this, move the pool to %s", found, final.MinorString())
 	}
 	if !f.Pool.Managed && !SameVersion(f.Pool.Version, final.String()) {
-		r.Commands = append([]string{f.Pool.Ref.SetVersion(final)}, r.Commands...)
+		r.Commands = append([]string{f.Pool.Ref.SetVersion(final.String())}, r.Commands...)
 	}
 	r.Lasting = true
 	return r
-}
-
-// SetVersion returns the command that sets the version in a pool's template.
-func (r Ref) SetVersion(v Version) string {
-	return r.Kubectl("patch", fmt.Sprintf(`--type merge -p '{"spec":{"template":{"spec":{"version":"%s"}}}}'`, v))
 }
 
 // afterUpgrade returns the versions of the pool and of the control plane once everything that is

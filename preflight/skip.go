@@ -60,3 +60,12 @@ func nearestCheck(name string) v1alpha1.Check {
 	}
 	return slices.MinFunc(append(Checks(), AllChecks), func(a, b v1alpha1.Check) int { return distance(a) - distance(b) })
 }
+
+// DisabledChecks returns the checks that a value of --machineset-preflight-checks leaves out.
+func DisabledChecks(list []string) ([]v1alpha1.Check, error) {
+	enabled, unknown := ParseChecks(strings.Join(list, ","))
+	if len(unknown) > 0 {
+		return nil, fmt.Errorf("--machineset-preflight-checks names an unknown check: %s", strings.Join(unknown, ", "))
+	}
+	return slices.DeleteFunc(Checks(), func(c v1alpha1.Check) bool { return slices.Contains(enabled, c) }), nil
+}

@@ -25,6 +25,9 @@ type Workers struct {
 	Planned string
 	// Follows says that the topology will replace the workers with nobody's help.
 	Follows bool
+	// Machines and Facts are for planning. Facts is nil for workers whose growth is never held.
+	Machines int
+	Facts    *Facts
 }
 
 // Oldest returns the oldest version among the workers. It is an inapplicable error if they state none.

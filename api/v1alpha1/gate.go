@@ -49,7 +49,7 @@ const (
 	MachinesCreatedReason = "Created"
 	// CreatingReason means that they are on their way.
 	CreatingReason = "Creating"
-	// CreationDisabledReason means that the MachineSet's owner has set disable-machine-create.
+	// CreationDisabledReason means that the pool's owner, and no check, has stopped their creation.
 	CreationDisabledReason = "CreationDisabled"
 )
 

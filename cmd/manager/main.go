@@ -18,6 +18,7 @@ import (
 
 	"github.com/capi-preflight/cluster-api-preflight/controllers"
 	"github.com/capi-preflight/cluster-api-preflight/feature"
+	"github.com/capi-preflight/cluster-api-preflight/preflight"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 )
 
@@ -47,7 +48,7 @@ func run(ctx context.Context, o *options) error {
 
 	var err error
 	o.controllers.Gates = feature.Read(o.gates)
-	if o.controllers.Disabled, err = disabledChecks(o.checks); err != nil {
+	if o.controllers.Disabled, err = preflight.DisabledChecks(o.checks); err != nil {
 		return err
 	}
 	tlsOptions, metrics, err := flags.GetManagerOptions(o.diagnostics)

@@ -3,8 +3,6 @@ package main
 import (
 	"flag"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -15,7 +13,6 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
-	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/controllers"
 	"github.com/capi-preflight/cluster-api-preflight/feature"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
@@ -70,12 +67,4 @@ func newOptions(fs *pflag.FlagSet) *options {
 	fs.IntVar(&o.burst, "kube-api-burst", 200, "Requests allowed in a burst, when --kube-api-qps is positive.")
 	fs.BoolVar(&o.printVersion, "version", false, "Print the version and exit.")
 	return o
-}
-
-func disabledChecks(list []string) ([]v1alpha1.Check, error) {
-	enabled, unknown := preflight.ParseChecks(strings.Join(list, ","))
-	if len(unknown) > 0 {
-		return nil, fmt.Errorf("--machineset-preflight-checks names an unknown check: %s", strings.Join(unknown, ", "))
-	}
-	return slices.DeleteFunc(preflight.Checks(), func(c v1alpha1.Check) bool { return slices.Contains(enabled, c) }), nil
 }

@@ -18,7 +18,7 @@ spec:
       serviceAccountName: manager
       containers:
       - name: manager
-        image: capi-preflight/manager:dev
+        image: localhost/capi-preflight-manager:dev
         imagePullPolicy: IfNotPresent
         command: [/manager]
         args:

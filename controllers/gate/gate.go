@@ -31,7 +31,7 @@ func (r *Reconciler) Setup(s admit.Server) error {
 	return r.Run("gate", r.reconcile)
 }
 
-func (r *Reconciler) reconcile(ctx context.Context, c *observe.Cluster, _ *fleet.Outcome) error {
+func (r *Reconciler) reconcile(ctx context.Context, c *observe.Cluster, outcome *fleet.Outcome) error {
 	// Machines wait on the levers and nothing waits on the reports, so every lever goes first.
 	var errs []error
 	for _, pool := range c.Pools {
@@ -42,6 +42,9 @@ func (r *Reconciler) reconcile(ctx context.Context, c *observe.Cluster, _ *fleet
 	}
 	for _, pool := range c.Pools {
 		errs = append(errs, r.report(ctx, pool))
+		if r.Gates.Checks && !pool.Deleting() {
+			measure(pool, outcome)
+		}
 	}
 	return errors.Join(errs...)
 }

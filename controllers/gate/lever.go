@@ -38,8 +38,13 @@ func setLever(ms *clusterv1.MachineSet, hold bool) {
 	}
 }
 
-// Release lifts our hold on a MachineSet, if there is one, and restores what its owner wants.
-func Release(ms *clusterv1.MachineSet) { setLever(ms, false) }
+// Erase lifts any hold of ours on an object, and restores what its owner wants.
+func Erase(obj metav1.Object) {
+	if ms, ok := obj.(*clusterv1.MachineSet); ok {
+		setLever(ms, false)
+		delete(ms.Annotations, v1alpha1.ReplicasKeptAnnotation)
+	}
+}
 
 // ownersWish returns what the lever would be without us. Any value but "true" is the owner's own.
 func ownersWish(ms *clusterv1.MachineSet) string {

@@ -3,7 +3,6 @@ package gate
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -33,15 +32,18 @@ type situation struct {
 	awaitingRemediation []string
 	// missing says that requested Machines do not exist.
 	missing bool
-	// disabled says that the owner has stopped creation.
-	disabled bool
+	// disabled says how the owner has stopped creation, if it has.
+	disabled string
 	// rolloutWaits says that old Machines are kept in place of the missing ones.
 	rolloutWaits bool
 }
 
 func situationOf(set *observe.Set) situation {
 	size := set.Size()
-	s := situation{verdict: set.Verdict(), missing: size.Alive < size.Replicas, disabled: ownersWish(set.Object) == pulled}
+	s := situation{verdict: set.Verdict(), missing: size.Alive < size.Replicas}
+	if ownersWish(set.Object) == pulled {
+		s.disabled = "The MachineSet's owner has set " + lever
+	}
 	if s.verdict.Held() {
 		s.awaitingRemediation = set.AwaitingRemediation()
 	} else if s.missing {
@@ -52,12 +54,11 @@ func situationOf(set *observe.Set) situation {
 
 func poolSituation(pool *observe.Pool) situation {
 	target := pool.Target()
-	s, alive := situationOf(target), int32(0)
-	for _, set := range pool.Sets {
-		alive += set.Size().Alive
-	}
-	own := target.Size().Alive
+	s, alive, own := situationOf(target), pool.Alive(), target.Size().Alive
 	s.rolloutWaits = s.verdict.Held() && own < pool.Replicas() && alive > own && !pool.OnDelete() && !pool.RolloutsPaused()
+	if pool.RolloutsPaused() && pool.Current() == nil {
+		s.disabled = "The MachineDeployment was paused before it had a MachineSet"
+	}
 	s.missing = s.missing || alive < pool.Replicas() || s.rolloutWaits
 	return s
 }
@@ -92,8 +93,8 @@ func (s situation) machinesCreated() metav1.Condition {
 		if c.Reason, c.Message = passed.Reason, passed.Message; s.rolloutWaits {
 			c.Message += "\n* The rollout waits, and the pool keeps its old Machines meanwhile"
 		}
-	case s.disabled:
-		c.Reason, c.Message = v1alpha1.CreationDisabledReason, fmt.Sprintf("The MachineSet's owner has set %s", lever)
+	case s.disabled != "":
+		c.Reason, c.Message = v1alpha1.CreationDisabledReason, s.disabled
 	default:
 		c.Reason, c.Message = v1alpha1.CreatingReason, "Machines are on their way"
 	}

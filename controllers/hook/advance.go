@@ -11,6 +11,7 @@ import (
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/fleet"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/metrics"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 )
@@ -129,6 +130,12 @@ func (p pass) announce(ctx context.Context, s *subject) {
 	for _, run := range s.news {
 		name := fmt.Sprintf("%s hook %s", run.Point, run.Hook)
 		then := "; its failurePolicy is " + string(s.hook(&run).Spec.FailurePolicy)
+		if labels := []string{s.obj.GetNamespace(), run.Hook, string(run.Point), string(run.Outcome)}; run.Outcome != "" {
+			metrics.HookRuns.WithLabelValues(labels...).Inc()
+			if !run.Started.IsZero() {
+				metrics.HookDuration.WithLabelValues(labels...).Observe(p.now.Sub(run.Started).Seconds())
+			}
+		}
 		switch run.Outcome {
 		case "":
 			p.Inform(ctx, s.obj, v1alpha1.HookStartedEvent, name+" has its turn")

@@ -19,6 +19,7 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/admit"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/fleet"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/metrics"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 )
@@ -30,8 +31,11 @@ func (r *Reconciler) setupStatus() error {
 // reconcileStatus reports what a MachineHook selects, and whether it can be enforced.
 func (r *Reconciler) reconcileStatus(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
 	h := &v1alpha1.MachineHook{}
-	if err := r.Client.Get(ctx, request.NamespacedName, h); err != nil {
-		return ctrl.Result{}, client.IgnoreNotFound(err)
+	if err := r.Client.Get(ctx, request.NamespacedName, h); apierrors.IsNotFound(err) {
+		metrics.ForgetHook(request.Namespace, request.Name)
+		return ctrl.Result{}, nil
+	} else if err != nil {
+		return ctrl.Result{}, err
 	}
 	pools, err := r.SelectedPools(ctx, h)
 	if err != nil {

@@ -33,14 +33,14 @@ func (p pass) tendPool(ctx context.Context, pool *observe.Pool) error {
 			waits, errs = append(waits, found...), append(errs, err)
 		}
 	}
+	written := false
 	if pool.Deployment != nil {
-		found, written, err := p.settle(ctx, poolSubject(pool, hooks))
-		if waits = append(found, waits...); written || err != nil {
-			return errors.Join(append(errs, err)...)
-		}
+		own, changed, err := p.settle(ctx, poolSubject(pool, hooks))
+		waits, written, errs = append(own, waits...), changed, append(errs, err)
 	}
+	p.measure(pool, waits)
 	// With a Machine unaccounted for, the condition could say that nothing waits when something does.
-	if err := errors.Join(errs...); err != nil {
+	if err := errors.Join(errs...); written || err != nil {
 		return err
 	}
 	_, err := p.report(ctx, pool.Object.(fleet.Conditioned), waits, len(hooks) > 0)

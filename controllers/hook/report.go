@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/fleet"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/metrics"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 )
@@ -66,4 +68,14 @@ func condition(on preflight.Ref, waits []wait) metav1.Condition {
 	}
 	c.Status, c.Reason, c.Message = metav1.ConditionFalse, waits[0].reason, preflight.Bullets(lines)
 	return c
+}
+
+func (p pass) measure(pool *observe.Pool, waits []wait) {
+	counts := map[[3]string]int{}
+	for _, w := range waits {
+		counts[[3]string{w.run.Hook, string(w.run.Point), w.reason}]++
+	}
+	for labels, n := range counts {
+		p.outcome.Measure(metrics.HooksWaiting.Is(n, fleet.PoolLabels(pool, labels[:]...)...))
+	}
 }

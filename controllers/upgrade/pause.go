@@ -14,6 +14,7 @@ import (
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/fleet"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/metrics"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 )
@@ -27,7 +28,7 @@ func (r *Reconciler) tendPause(ctx context.Context, pool *observe.Pool, facts pr
 	recorded := err == nil
 	written, err := fleet.Patch(ctx, r.Fleet, pool.Deployment, func(md *clusterv1.MachineDeployment) {
 		if !paused {
-			delete(md.Annotations, v1alpha1.PausedSinceAnnotation)
+			Erase(md)
 			return
 		}
 		if !recorded {
@@ -48,6 +49,7 @@ func (r *Reconciler) tendPause(ctx context.Context, pool *observe.Pool, facts pr
 		if left > 0 {
 			outcome.WakeAfter(left)
 		}
+		outcome.Measure(metrics.PauseAge.Since(since, fleet.PoolLabels(pool, strconv.FormatBool(left <= 0))...))
 		due = append(due, pausedCondition(pool, facts, since, limit, left <= 0))
 	}
 	if from := pool.UndrainedFrom(); from != "" && r.Gates.UpgradeGuard && !r.Gates.Checks {

@@ -6,8 +6,11 @@ import (
 	"context"
 	"errors"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/clock"
+	"sigs.k8s.io/cluster-api/util/conditions"
 
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/admit"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/fleet"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
@@ -31,11 +34,19 @@ func (r *Reconciler) Setup(s admit.Server) error {
 
 func (r *Reconciler) reconcile(ctx context.Context, c *observe.Cluster, outcome *fleet.Outcome) error {
 	facts := c.Upgrade()
-	errs := []error{r.reportUpgradeable(ctx, c, facts)}
+	errs := []error{r.reportUpgradeable(ctx, c, facts, outcome)}
 	for _, pool := range c.Pools {
 		if pool.Deployment != nil && !pool.Frozen() && !observe.Deleting(pool.Object) {
 			errs = append(errs, r.tendPause(ctx, pool, facts, outcome))
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// Erase removes the guard's annotation from an object.
+func Erase(obj metav1.Object) { delete(obj.GetAnnotations(), v1alpha1.PausedSinceAnnotation) }
+
+// ClearStatus removes the guard's conditions.
+func ClearStatus(obj conditions.Setter) {
+	fleet.SetConditions(obj, nil, v1alpha1.UpgradeableCondition, v1alpha1.PoolPausedCondition, v1alpha1.InPlaceUpdateGuardedCondition)
 }

@@ -5,16 +5,18 @@ import (
 	"fmt"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/fleet"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/metrics"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 )
 
-func (r *Reconciler) reportUpgradeable(ctx context.Context, c *observe.Cluster, facts preflight.Upgrade) error {
+func (r *Reconciler) reportUpgradeable(ctx context.Context, c *observe.Cluster, facts preflight.Upgrade, outcome *fleet.Outcome) error {
 	if c.Missing || observe.Deleting(c.Object) {
 		return nil
 	}
@@ -23,11 +25,14 @@ func (r *Reconciler) reportUpgradeable(ctx context.Context, c *observe.Cluster, 
 	if forced != "" {
 		condition.Message += "\n" + forced
 	}
+	if r.Gates.UpgradeGuard && condition.Status != metav1.ConditionTrue {
+		outcome.Measure(metrics.ClusterNotUpgradeable.Is(1, c.Key.Namespace, c.Key.Name, condition.Reason))
+	}
 	before, err := fleet.PatchStatus(ctx, r.Fleet, c.Object, func(cluster *clusterv1.Cluster) {
 		if r.Gates.UpgradeGuard {
 			conditions.Set(cluster, condition)
 		} else {
-			conditions.Delete(cluster, v1alpha1.UpgradeableCondition)
+			ClearStatus(cluster)
 		}
 	})
 	if before != nil && r.Gates.UpgradeGuard && !strings.Contains(conditions.GetMessage(before, condition.Type), forced) {

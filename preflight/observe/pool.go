@@ -44,6 +44,14 @@ func (p *Pool) Replicas() int32 {
 	return p.Sets[0].Size().Replicas
 }
 
+// Alive returns how many Machines the pool has that are not deleting.
+func (p *Pool) Alive() (alive int32) {
+	for _, set := range p.Sets {
+		alive += set.Size().Alive
+	}
+	return alive
+}
+
 // Current returns the MachineSet with the highest revision, or nil if there is none yet.
 func (p *Pool) Current() *Set {
 	if len(p.Sets) == 0 {

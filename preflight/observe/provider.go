@@ -42,26 +42,40 @@ func ContractVersion(crd metav1.Object) string {
 	return ""
 }
 
+// ProviderRef returns the provider's object that is read on behalf of an object, if any.
+func ProviderRef(obj client.Object) (ref clusterv1.ContractVersionedObjectReference) {
+	switch o := obj.(type) {
+	case *clusterv1.Cluster:
+		return o.Spec.ControlPlaneRef
+	case *clusterv1.MachineDeployment:
+		return o.Spec.Template.Spec.Bootstrap.ConfigRef
+	case *clusterv1.MachineSet:
+		return o.Spec.Template.Spec.Bootstrap.ConfigRef
+	}
+	return ref
+}
+
 // unreadable is a lasting cause for which a provider's object cannot be had. It is a fact about
 // that cluster, where any other error is a failed read.
 type unreadable string
 
 func (u unreadable) Error() string { return string(u) }
 
-func unreadablef(format string, args ...any) error { return unreadable(fmt.Sprintf(format, args...)) }
+// Unreadablef returns an error that a Reader takes as a fact about one cluster, and not as a failed read.
+func Unreadablef(format string, args ...any) error { return unreadable(fmt.Sprintf(format, args...)) }
 
 // provider reads a provider's object. Cluster API's own helper reports a missing CRD and a failed
 // read alike, and the first must hold where the second must not.
 func (r Reader) provider(ctx context.Context, c *Cluster, ref clusterv1.ContractVersionedObjectReference) (*unstructured.Unstructured, error) {
 	crd, crdName := NewCRD(), CRDName(ref.GroupKind())
 	if err := r.Client.Get(ctx, client.ObjectKey{Name: crdName}, crd); apierrors.IsNotFound(err) {
-		return nil, unreadablef("%s %s cannot be read, as the CRD %s is not installed", ref.Kind, ref.Name, crdName)
+		return nil, Unreadablef("%s %s cannot be read, as the CRD %s is not installed", ref.Kind, ref.Name, crdName)
 	} else if err != nil {
 		return nil, fmt.Errorf("reading CRD %s: %w", crdName, err)
 	}
 	apiVersion := ContractVersion(crd)
 	if apiVersion == "" {
-		return nil, unreadablef("%s %s cannot be read, as the CRD %s has no contract label (%s)",
+		return nil, Unreadablef("%s %s cannot be read, as the CRD %s has no contract label (%s)",
 			ref.Kind, ref.Name, crdName, strings.Join(ContractLabels, " or "))
 	}
 
@@ -69,13 +83,13 @@ func (r Reader) provider(ctx context.Context, c *Cluster, ref clusterv1.Contract
 	obj.SetGroupVersionKind(ref.GroupKind().WithVersion(apiVersion))
 	switch err := r.Client.Get(ctx, client.ObjectKey{Namespace: c.Key.Namespace, Name: ref.Name}, obj); {
 	case apierrors.IsNotFound(err):
-		return nil, unreadablef("%s %s does not exist", ref.Kind, ref.Name)
+		return nil, Unreadablef("%s %s does not exist", ref.Kind, ref.Name)
 	case apierrors.IsForbidden(err):
 		c.Unwatched = true
-		return nil, unreadablef("%s %s cannot be read without permission to get, list and watch %s", ref.Kind, ref.Name, crdName)
+		return nil, Unreadablef("%s %s cannot be read without permission to get, list and watch %s", ref.Kind, ref.Name, crdName)
 	case meta.IsNoMatchError(err):
 		c.Unwatched = true
-		return nil, unreadablef("%s %s cannot be read, as the CRD %s does not serve %s", ref.Kind, ref.Name, crdName, apiVersion)
+		return nil, Unreadablef("%s %s cannot be read, as the CRD %s does not serve %s", ref.Kind, ref.Name, crdName, apiVersion)
 	case err != nil:
 		return nil, fmt.Errorf("reading %s %s/%s: %w", ref.Kind, c.Key.Namespace, ref.Name, err)
 	}
@@ -118,14 +132,14 @@ func runningVersions(cp *unstructured.Unstructured) ([]string, error) {
 	field, _, _ := unstructured.NestedFieldNoCopy(cp.Object, "status", "versions")
 	entries, isList := field.([]any)
 	if field != nil && !isList {
-		return nil, unreadablef("status.versions of %s is not a list", RefTo(cp))
+		return nil, Unreadablef("status.versions of %s is not a list", RefTo(cp))
 	}
 	var running []string
 	for i, entry := range entries {
 		fields, _ := entry.(map[string]any)
 		text, isText := fields["version"].(string)
 		if !isText {
-			return nil, unreadablef("status.versions[%d].version of %s is not a string", i, RefTo(cp))
+			return nil, Unreadablef("status.versions[%d].version of %s is not a string", i, RefTo(cp))
 		}
 		running = append(running, text)
 	}
@@ -143,7 +157,7 @@ func versionField(cp *unstructured.Unstructured, path ...string) (string, error)
 	field, _, err := unstructured.NestedFieldNoCopy(cp.Object, path...)
 	text, isText := field.(string)
 	if err != nil || field != nil && !isText {
-		return "", unreadablef("%s of %s is not a string", strings.Join(path, "."), RefTo(cp))
+		return "", Unreadablef("%s of %s is not a string", strings.Join(path, "."), RefTo(cp))
 	}
 	return text, nil
 }

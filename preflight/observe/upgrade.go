@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/labels"
 	"sigs.k8s.io/cluster-api/util/labels/format"
@@ -41,7 +42,9 @@ func (c *Cluster) Upgrade() preflight.Upgrade {
 	}
 	for _, m := range strays {
 		// In no pool, it has no pool's labels for a policy to match.
-		u.Workers = append(u.Workers, preflight.Workers{Ref: RefTo(m), Versions: []string{KubeletVersion(m)}, Policy: c.policyFor(&clusterv1.Machine{})})
+		u.Workers = append(u.Workers, preflight.Workers{
+			Ref: RefTo(m), Versions: []string{KubeletVersion(m)}, Policy: c.policyFor(&clusterv1.Machine{}), Machines: 1,
+		})
 	}
 	return u
 }
@@ -49,7 +52,10 @@ func (c *Cluster) Upgrade() preflight.Upgrade {
 // Workers returns the versions that the pool runs, or could come to run without an edit.
 func (p *Pool) Workers() preflight.Workers {
 	target := p.Target()
-	w := preflight.Workers{Ref: p.Ref(), Policy: p.Policy, Versions: []string{p.Template().Version, target.Version()}}
+	w := preflight.Workers{
+		Ref: p.Ref(), Policy: p.Policy, Versions: []string{p.Template().Version, target.Version()},
+		Machines: int(p.Replicas()), Facts: new(target.Facts()),
+	}
 	for _, set := range p.Sets {
 		if set.Size().Replicas > 0 {
 			w.Versions = append(w.Versions, set.Version())
@@ -61,14 +67,16 @@ func (p *Pool) Workers() preflight.Workers {
 	slices.Sort(w.Versions)
 	w.Versions = slices.Compact(w.Versions)
 	if p.Managed() {
-		held := p.Cluster.options.Gates.Checks && target.Verdict().Result(v1alpha1.ExternalHold).Holds()
+		held := p.Cluster.options.Gates.Checks && preflight.Evaluate(*w.Facts).Result(v1alpha1.ExternalHold).Holds()
 		w.Planned, w.Follows = p.Template().Version, !p.Deferred() && !p.RolloutsPaused() && !p.OnDelete() && !held
 	}
 	return w
 }
 
 func (c *Cluster) machinePoolWorkers(mp *clusterv1.MachinePool) preflight.Workers {
-	w := preflight.Workers{Ref: RefTo(mp), Policy: c.policyFor(mp), Versions: []string{mp.Spec.Template.Spec.Version}}
+	w := preflight.Workers{
+		Ref: RefTo(mp), Policy: c.policyFor(mp), Versions: []string{mp.Spec.Template.Spec.Version}, Machines: int(ptr.Deref(mp.Spec.Replicas, 0)),
+	}
 	for _, running := range mp.Status.Versions {
 		w.Versions = append(w.Versions, running.Version)
 	}

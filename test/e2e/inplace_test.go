@@ -64,7 +64,7 @@ func TestAnInPlaceRolloutAcrossAMinorWaitsForAnUpdaterThatDrains(t *testing.T) {
 	e := start(t, checksAndGuard)
 	e.serveUpdater()
 	c := e.ManagedCluster("a", v132)
-	p := c.Pool("w", v131, 2, drive.Rolling(0, 1)).Settle(2, v131)
+	p := c.Pool("w", v131, 2, drive.Rolling(0, 1), drive.Bootstrapped).Settle(2, v131)
 	workers := p.Names()
 
 	p.SetVersion(v1311)
@@ -89,7 +89,7 @@ func TestAnInPlaceRolloutAcrossAMinorWaitsForAnUpdaterThatDrains(t *testing.T) {
 func TestTheInPlaceRuleSaysWhenItCannotBeEnforced(t *testing.T) {
 	e := start(t, guardOnly)
 	e.serveUpdater()
-	p := e.ManagedCluster("a", v132).Pool("w", v131, 3, drive.Rolling(0, 1)).Settle(3, v131)
+	p := e.ManagedCluster("a", v132).Pool("w", v131, 3, drive.Rolling(0, 1), drive.Bootstrapped).Settle(3, v131)
 	p.SetVersion(v132)
 	guarded := e.Condition(p.Object, v1alpha1.InPlaceUpdateGuardedCondition)
 	e.Eventually(guarded).Should(says("False NotEnforceable", "MachineSetPreflightChecks"))

@@ -137,4 +137,6 @@ func TestReleaseRestoresWhatTheOwnerWants(t *testing.T) {
 	}
 	e.Eventually(disabled.Created).Should(says("False CreationDisabled"))
 	e.Expect(disabled.Machines()).To(BeEmpty())
+	unborn := c.Pool("unborn", v131, 1, func(md *clusterv1.MachineDeployment) { md.Spec.Paused = new(true) })
+	e.Eventually(unborn.Created).Should(says("False CreationDisabled", "paused before"))
 }

@@ -17,7 +17,7 @@ func managerWith(gates feature.Gates) sandbox.ManagerOptions {
 }
 
 // trace matches anything of ours in an object. It spares the annotations that people write.
-var trace = regexp.MustCompile(`"(preflight\.cluster\.x-k8s\.io|[a-z-]+\.hook\.[a-z.0-9-]+|retry\.[a-z.0-9-]+)/[^"]*"` +
+var trace = regexp.MustCompile(`"(preflight\.cluster\.x-k8s\.io|[a-z.-]+\.hook\.[a-z.0-9-]+|retry\.[a-z.0-9-]+)/[^"]*"` +
 	`|PreflightChecksPassed|PreflightCheckFailed|"reason":"(Created|Creating)"|Upgradeable|PoolPaused|LifecycleHooksSucceeded|disable-machine-create":"true"`)
 
 // traces lists what is left of the add-on on Cluster API's objects in the namespace.

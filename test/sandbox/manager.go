@@ -30,6 +30,8 @@ type ManagerOptions struct {
 	// FailurePolicy is the value of PREFLIGHT_FAILURE_POLICY.
 	FailurePolicy string
 	Args          []string
+	// Path is the program to run in place of the one built from the checkout.
+	Path string
 }
 
 // Manager is an installation of our manager. The embedded process is its first replica.
@@ -65,7 +67,7 @@ func (s *Sandbox) StartManager(ctx context.Context, options ManagerOptions) (_ *
 	}
 	for i, port := range ports {
 		m.Replicas = append(m.Replicas, s.newManagerProcess(fmt.Sprintf("preflight-%s-%d", name, i),
-			s.Paths.Bin("manager"), s.managerKubeconfig, port, m.hooks.LocalServingCertDir, args...))
+			cmp.Or(options.Path, s.Paths.Bin("manager")), s.managerKubeconfig, port, m.hooks.LocalServingCertDir, args...))
 	}
 	m.Process = m.Replicas[0]
 	if options.Replicas > 1 {

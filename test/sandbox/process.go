@@ -102,6 +102,9 @@ func (p *Process) Kill() error {
 	return nil
 }
 
+// PID returns the id of the running process.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
 // Tail returns the end of the process's log.
 func (p *Process) Tail() string {
 	log, _ := os.ReadFile(p.Log)

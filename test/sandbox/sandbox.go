@@ -14,6 +14,8 @@ import (
 	"strconv"
 	"time"
 
+	etcd "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -157,6 +159,11 @@ func (s *Sandbox) RestartAPIServer() error {
 		return err
 	}
 	return server.Start()
+}
+
+// Etcd connects to the API server's store, for what must outlast its restarts or would swamp it.
+func (s *Sandbox) Etcd() (*etcd.Client, error) {
+	return etcd.New(etcd.Config{Endpoints: []string{s.env.ControlPlane.Etcd.URL.Host}, Logger: zap.NewNop()})
 }
 
 // AddUser returns the path of a kubeconfig for a new user.

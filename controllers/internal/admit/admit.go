@@ -12,12 +12,16 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/prometheus/client_golang/prometheus"
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/metrics"
 )
 
 // Review is one request. Old is nil for a create, and New for a delete.
@@ -61,9 +65,13 @@ type Server struct {
 
 // Validate registers a validating webhook at /validate-<name>. Unless on is set, it admits everything.
 func Validate[T any](s Server, name string, on bool, validate func(context.Context, Review[T]) (Decision, error)) {
+	refusals := metrics.Refusals.WithLabelValues("validate-" + name)
 	register(s, "validate-"+name, on, func(ctx context.Context, r Review[T]) (admission.Response, error) {
 		d, err := validate(ctx, r)
 		if d.Refusal != "" {
+			if !ptr.Deref(r.DryRun, false) {
+				refusals.Inc()
+			}
 			return admission.Denied(d.Refusal).WithWarnings(d.Warnings...), err
 		}
 		return admission.Allowed("").WithWarnings(d.Warnings...), err
@@ -94,6 +102,7 @@ func register[T any](s Server, path string, on bool, handle func(context.Context
 		if !on {
 			return admission.Allowed(""), nil
 		}
+		defer prometheus.NewTimer(metrics.WebhookDuration.WithLabelValues(path)).ObserveDuration()
 		err := s.Ready()
 		if err != nil {
 			return admission.Response{}, err

@@ -63,13 +63,7 @@ func index(ctx context.Context, c cache.Cache) error {
 }
 
 func providerKeys(obj client.Object) []string {
-	var ref clusterv1.ContractVersionedObjectReference
-	switch o := obj.(type) {
-	case *clusterv1.Cluster:
-		ref = o.Spec.ControlPlaneRef
-	case *clusterv1.MachineSet:
-		ref = o.Spec.Template.Spec.Bootstrap.ConfigRef
-	}
+	ref := observe.ProviderRef(obj)
 	if !ref.IsDefined() {
 		return nil
 	}

@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/metrics"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 )
 
@@ -38,6 +39,16 @@ const (
 type Outcome struct {
 	// RequeueAfter is the time to the job's next deadline, if it has one.
 	RequeueAfter time.Duration
+
+	samples []metrics.Sample
+}
+
+// Measure adds to the series that describe the cluster until the job's next pass.
+func (o *Outcome) Measure(s metrics.Sample) { o.samples = append(o.samples, s) }
+
+// PoolLabels returns the values of the labels that name a pool, and then more.
+func PoolLabels(pool *observe.Pool, more ...string) []string {
+	return append([]string{pool.Cluster.Key.Namespace, pool.Cluster.Key.Name, pool.Ref().Kind, pool.Ref().Name}, more...)
 }
 
 // WakeAfter asks for another pass after d at the latest.
@@ -85,6 +96,7 @@ func (f *Fleet) Run(name string, job Job, extra ...source.Source) error {
 				outcome.WakeAfter(unwatchedDelay)
 			}
 		}
+		metrics.Post(name, request.NamespacedName, outcome.samples)
 		return Result(outcome, err)
 	}))
 }

@@ -98,7 +98,7 @@ func (f *Fleet) ReportSelection(ctx context.Context, s Selector, on bool, pools 
 	}
 	_, err := PatchStatus(ctx, f, s, func(s Selector) {
 		if !on {
-			*s.GetSelectionStatus() = v1alpha1.SelectionStatus{}
+			ClearSelection(s)
 			return
 		}
 		s.GetSelectionStatus().SelectedPools = new(int32(pools))
@@ -106,3 +106,6 @@ func (f *Fleet) ReportSelection(ctx context.Context, s Selector, on bool, pools 
 	})
 	return err
 }
+
+// ClearSelection empties the status of one of our resources.
+func ClearSelection(s Selector) { *s.GetSelectionStatus() = v1alpha1.SelectionStatus{} }

@@ -36,6 +36,11 @@ func Kubeadm(md *clusterv1.MachineDeployment) {
 	md.Spec.Template.Spec.Bootstrap = clusterv1.Bootstrap{ConfigRef: cloud.KubeadmConfig.Template().Ref("default")}
 }
 
+// Bootstrapped gives the pool a bootstrap provider that is not kubeadm. By default it has none.
+func Bootstrapped(md *clusterv1.MachineDeployment) {
+	md.Spec.Template.Spec.Bootstrap = clusterv1.Bootstrap{ConfigRef: cloud.Config.Template().Ref("default")}
+}
+
 // OnDelete gives the pool that strategy.
 func OnDelete(md *clusterv1.MachineDeployment) {
 	md.Spec.Rollout.Strategy.Type = clusterv1.OnDeleteMachineDeploymentStrategyType

@@ -1,0 +1,155 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
+	"k8s.io/klog/v2"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/controllers"
+)
+
+// ofAddon selects what was installed from config/default.
+var ofAddon = client.MatchingLabels{clusterv1.ProviderNameLabel: "addon-preflight"}
+
+func (a *app) cleanupCommand() *cobra.Command {
+	var dryRun bool
+	cmd := &cobra.Command{
+		Use:   "cleanup",
+		Short: "Release all that waits on the add-on, and remove its traces, with the manager gone",
+		Long: `Release all that waits on the add-on, and remove its traces, with the manager gone.
+
+Unless -n is given it works on every namespace, and deletes the add-on's webhook configurations.
+What people wrote stays: their annotations, PreflightPolicies and MachineHooks.`,
+		Args: cobra.NoArgs,
+		PreRunE: func(cmd *cobra.Command, args []string) error {
+			a.allNamespaces = a.allNamespaces || *a.kube.Namespace == ""
+			return a.connect(cmd, args)
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return (&cleaner{app: a, dryRun: dryRun}).run(cmd.Context())
+		},
+	}
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "Only list what would change")
+	a.addAllNamespacesFlag(cmd)
+	return cmd
+}
+
+type cleaner struct {
+	*app
+	dryRun  bool
+	changed int
+	// failures are kept for the end, so that one bad object leaves no other waiting.
+	failures []error
+}
+
+func (c *cleaner) run(ctx context.Context) error {
+	if err := c.refuseLiveManager(ctx); err != nil {
+		return err
+	}
+	// Strict webhooks with no manager behind them would refuse the patches below.
+	if c.namespace == "" {
+		c.each(ctx, &admissionv1.MutatingWebhookConfigurationList{}, c.delete, ofAddon)
+		c.each(ctx, &admissionv1.ValidatingWebhookConfigurationList{}, c.delete, ofAddon)
+	}
+	// Owners come first, since they copy their annotations down.
+	for _, kind := range []client.ObjectList{
+		&clusterv1.ClusterList{}, &clusterv1.MachineDeploymentList{}, &clusterv1.MachineSetList{}, &clusterv1.MachineList{},
+		&v1alpha1.PreflightPolicyList{}, &v1alpha1.MachineHookList{},
+	} {
+		c.each(ctx, kind, c.erase)
+	}
+	c.each(ctx, &batchv1.JobList{}, c.delete, client.HasLabels{v1alpha1.HookLabel})
+	if c.changed == 0 && len(c.failures) == 0 {
+		c.printf("No trace of the add-on was found.\n")
+	}
+	return errors.Join(c.failures...)
+}
+
+func (c *cleaner) refuseLiveManager(ctx context.Context) error {
+	var deployments appsv1.DeploymentList
+	if err := c.client.List(ctx, &deployments, ofAddon); err != nil && !apierrors.IsForbidden(err) {
+		return fmt.Errorf("looking for the manager: %w", err)
+	}
+	for _, d := range deployments.Items {
+		if d.Status.ReadyReplicas > 0 && !c.dryRun {
+			return fmt.Errorf("the manager is running, and would put everything back; turn its gates off, or first: kubectl -n %s scale deployment %s --replicas 0", d.Namespace, d.Name)
+		}
+	}
+	return nil
+}
+
+// each cleans every object of a kind, and prints what was done to it, if anything.
+func (c *cleaner) each(ctx context.Context, kind client.ObjectList, clean func(context.Context, client.Object) (string, error), selectors ...client.ListOption) {
+	_, err := eachPage(ctx, c.client, kind, (&client.ListOptions{Namespace: c.namespace}).ApplyOptions(selectors), func(obj client.Object) error {
+		gvk, err := c.client.GroupVersionKindFor(obj)
+		if err != nil {
+			return err
+		}
+		switch done, err := clean(ctx, obj); {
+		case client.IgnoreNotFound(err) != nil:
+			c.failures = append(c.failures, fmt.Errorf("%s %s: %w", gvk.Kind, klog.KObj(obj), err))
+		case done != "":
+			if c.changed++; c.dryRun {
+				done += " (dry run)"
+			}
+			c.printf("%s %s %s\n", gvk.Kind, klog.KObj(obj), done)
+		}
+		return nil
+	})
+	if err != nil && !notInstalled(err) {
+		c.failures = append(c.failures, err)
+	}
+}
+
+func (c *cleaner) delete(ctx context.Context, obj client.Object) (string, error) {
+	if c.dryRun {
+		return "deleted", nil
+	}
+	return "deleted", c.client.Delete(ctx, obj, client.PropagationPolicy(metav1.DeletePropagationBackground))
+}
+
+func (c *cleaner) erase(ctx context.Context, obj client.Object) (done string, err error) {
+	// A readiness gate must go before its condition does.
+	steps := []struct {
+		erase func(client.Object)
+		write func(client.Object, client.Patch) error
+	}{
+		{controllers.Erase, func(o client.Object, p client.Patch) error { return c.client.Patch(ctx, o, p) }},
+		{controllers.EraseStatus, func(o client.Object, p client.Patch) error { return c.client.Status().Patch(ctx, o, p) }},
+	}
+	for _, step := range steps {
+		err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+			after := obj.DeepCopyObject().(client.Object)
+			if step.erase(after); equality.Semantic.DeepEqual(obj, after) {
+				return nil
+			}
+			if done = "cleaned"; c.dryRun {
+				return nil
+			}
+			err := step.write(after, client.MergeFromWithOptions(obj, client.MergeFromWithOptimisticLock{}))
+			if err == nil {
+				obj = after
+			} else if apierrors.IsConflict(err) {
+				return errors.Join(err, c.client.Get(ctx, client.ObjectKeyFromObject(obj), obj))
+			}
+			return err
+		})
+		if err != nil {
+			return "", err
+		}
+	}
+	return done, nil
+}

@@ -1,0 +1,168 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	"github.com/capi-preflight/cluster-api-preflight/preflight"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+)
+
+func (a *app) planCommand() *cobra.Command {
+	var (
+		to  string
+		via []string
+	)
+	cmd := &cobra.Command{
+		Use:               "plan CLUSTER --to VERSION",
+		Short:             "List the steps to a version with the fewest worker replacements",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: a.completeNames("Cluster"),
+		PreRunE:           a.connect,
+		RunE:              func(cmd *cobra.Command, args []string) error { return a.plan(cmd.Context(), args[0], to, via) },
+	}
+	cmd.Flags().StringVar(&to, "to", "", "The version to reach, such as v1.34.2")
+	cmd.Flags().StringSliceVar(&via, "via", nil, "Versions for the minors on the way (default: the ClusterClass's, or else each minor's .0)")
+	cobra.CheckErr(cmd.MarkFlagRequired("to"))
+	a.addChecksFlag(cmd)
+	a.addOutputFlag(cmd)
+	return cmd
+}
+
+type planReport struct {
+	Blockers     []string      `json:"blockers,omitempty"`
+	Steps        []plannedStep `json:"steps"`
+	Replacements int           `json:"replacements"`
+	Saved        int           `json:"saved"`
+}
+
+type plannedStep struct {
+	preflight.Step
+	Commands []string `json:"commands,omitempty"`
+	// ByHand is what remains to be done after the commands.
+	ByHand string `json:"byHand,omitempty"`
+}
+
+func (a *app) plan(ctx context.Context, name, to string, via []string) error {
+	clusters, _, err := a.observe(ctx, name)
+	if err != nil {
+		return err
+	}
+	c := clusters[0]
+	route, err := a.route(ctx, c, to, via)
+	if err != nil {
+		return err
+	}
+	plan, err := c.Upgrade().Plan(route)
+	if err != nil {
+		return err
+	}
+	report := planReport{Blockers: plan.Blockers, Steps: []plannedStep{}, Replacements: plan.Replacements, Saved: plan.Saved}
+	for _, step := range plan.Steps {
+		report.Steps = append(report.Steps, instruct(c, step))
+	}
+	return a.show(report)
+}
+
+func (a *app) route(ctx context.Context, c *observe.Cluster, to string, via []string) (route preflight.Route, err error) {
+	if route.To, err = preflight.ParseVersion("v" + strings.TrimPrefix(to, "v")); err != nil {
+		return route, fmt.Errorf("--to: %w", err)
+	}
+	if c.Object.Spec.Topology.IsDefined() {
+		class := &clusterv1.ClusterClass{}
+		if err := a.client.Get(ctx, c.Object.GetClassKey(), class); err != nil {
+			return route, fmt.Errorf("reading the ClusterClass: %w", err)
+		}
+		known := class.Spec.KubernetesVersions
+		if len(known) > 0 && !slices.Contains(known, route.To.String()) {
+			return route, fmt.Errorf("ClusterClass %s does not list %s among its kubernetesVersions", class.Name, route.To)
+		}
+		if len(known) > 0 || class.Spec.Upgrade.External.GenerateUpgradePlanExtension != "" {
+			route.Stride = preflight.MaxSkew
+		}
+		if len(via) == 0 {
+			via = known
+		}
+	}
+	for _, text := range via {
+		v, err := preflight.ParseVersion(text)
+		if err != nil {
+			return route, fmt.Errorf("a version on the way: %w", err)
+		}
+		route.Via = append(route.Via, v)
+	}
+	return route, nil
+}
+
+// instruct says how to take a step.
+func instruct(c *observe.Cluster, step preflight.Step) plannedStep {
+	s := plannedStep{Step: step}
+	switch {
+	case step.Automatic:
+	case step.Pool == nil && c.Object.Spec.Topology.IsDefined():
+		s.Commands = []string{observe.RefTo(c.Object).SetField(step.To, "spec", "topology", "version")}
+	case step.Pool == nil:
+		cp := c.ControlPlane.Ref
+		cp.Kind += "." + c.Object.Spec.ControlPlaneRef.APIGroup
+		s.Commands = []string{cp.SetField(step.To, "spec", "version")}
+	case step.Pool.Kind == "Machine":
+		s.ByHand = "replace the Machine with one at " + step.To
+	default:
+		instructPool(c, &s)
+	}
+	return s
+}
+
+func instructPool(c *observe.Cluster, s *plannedStep) {
+	pool := c.Pool(*s.Pool)
+	if pool == nil && s.Managed {
+		s.ByHand = "remove the annotation that defers it from the Cluster's topology"
+	}
+	if !s.Managed {
+		s.Commands = append(s.Commands, s.Pool.SetVersion(s.To))
+	}
+	if pool == nil {
+		return
+	}
+	if pool.RolloutsPaused() || pool.Deferred() {
+		s.Commands = append(s.Commands, s.Pool.Resume())
+	}
+	if (pool.Deployment == nil || pool.OnDelete()) && s.Replacements > 0 {
+		s.ByHand = "delete its old Machines, as nothing else replaces them"
+	}
+}
+
+func (r planReport) print(p *page) {
+	if len(r.Steps) == 0 {
+		p.line("The cluster is there already.")
+		return
+	}
+	for _, blocker := range r.Blockers {
+		p.line("First clear this: %s", blocker)
+	}
+	for i, s := range r.Steps {
+		if s.Pool == nil {
+			p.line("%d. Control plane: %s to %s", i+1, s.From, s.To)
+		} else {
+			p.line("%d. Roll %s: %s to %s, %s", i+1, s.Pool, s.From, s.To, preflight.Count(s.Replacements, "replacement"))
+		}
+		if s.Automatic {
+			p.line("     Cluster API does this by itself.")
+		}
+		for _, command := range s.Commands {
+			p.line("     $ %s", command)
+		}
+		if s.ByHand != "" {
+			p.line("     By hand: %s.", s.ByHand)
+		}
+		for _, pool := range s.CannotGrow {
+			p.line("     %s cannot grow or heal until it rolls.", pool)
+		}
+	}
+	p.line("\nLet each step end before the next. %s, %d fewer than rolling at every minor.", preflight.Count(r.Replacements, "worker replacement"), r.Saved)
+}

@@ -1,0 +1,40 @@
+# Prometheus alerting rules. With prometheus-operator, this file is the spec of a PrometheusRule.
+# Only the leader exports a pool's series, so each rule drops the labels that name a replica.
+groups:
+- name: capi-preflight
+  rules:
+  - alert: PreflightPoolHeldTooLong
+    expr: max by (cluster_namespace, cluster_name, pool) (capi_preflight_hold_age_seconds{waiting="true"}) > 3600
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: Pool {{ $labels.cluster_namespace }}/{{ $labels.pool }} lacks Machines, and has been held for over an hour.
+      runbook: docs/runbook.md#preflightpoolheldtoolong
+  - alert: PreflightPoolPausedTooLong
+    expr: max by (cluster_namespace, cluster_name, pool) (capi_preflight_pause_age_seconds{too_long="true"})
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: Pool {{ $labels.cluster_namespace }}/{{ $labels.pool }} has been paused for longer than its limit.
+      runbook: docs/runbook.md#preflightpoolpausedtoolong
+  - alert: PreflightHookBlocked
+    expr: max by (cluster_namespace, cluster_name, pool, hook) (capi_preflight_hooks_waiting{reason!="Waiting"}) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: Hook {{ $labels.hook }} blocks pool {{ $labels.cluster_namespace }}/{{ $labels.pool }}.
+      runbook: docs/runbook.md#preflighthookblocked
+  - alert: PreflightRemediationWaiting
+    expr: max by (cluster_namespace, cluster_name, pool) (capi_preflight_remediations_waiting) > 0
+    for: 30m
+    labels: {severity: warning}
+    annotations:
+      summary: Pool {{ $labels.cluster_namespace }}/{{ $labels.pool }} has unhealthy Machines that a hold keeps from being replaced.
+      runbook: docs/runbook.md#preflightremediationwaiting
+  - alert: PreflightManagerDown
+    expr: absent(capi_preflight_feature_enabled)
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: No replica of the preflight manager is up, so holds and hooks in place do not end.
+      runbook: docs/runbook.md#preflightmanagerdown

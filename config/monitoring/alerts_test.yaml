@@ -1,0 +1,74 @@
+# Run by `promtool test rules`. Each alert is silent before its time, and for its harmless twin.
+rule_files: [alerts.yaml]
+tests:
+- interval: 1m
+  input_series:
+  - series: 'capi_preflight_hold_age_seconds{cluster_namespace="ns",cluster_name="a",pool="w",waiting="true"}'
+    values: 0+60x120
+  - series: 'capi_preflight_hold_age_seconds{cluster_namespace="ns",cluster_name="a",pool="idle",waiting="false"}'
+    values: 0+60x120
+  alert_rule_test:
+  - {alertname: PreflightPoolHeldTooLong, eval_time: 60m}
+  - alertname: PreflightPoolHeldTooLong
+    eval_time: 70m
+    exp_alerts:
+    - exp_labels: {cluster_namespace: ns, cluster_name: a, pool: w, severity: warning}
+      exp_annotations:
+        summary: Pool ns/w lacks Machines, and has been held for over an hour.
+        runbook: docs/runbook.md#preflightpoolheldtoolong
+- interval: 1m
+  input_series:
+  - series: 'capi_preflight_pause_age_seconds{cluster_namespace="ns",cluster_name="a",pool="w",too_long="true"}'
+    values: 700000+60x120
+  - series: 'capi_preflight_pause_age_seconds{cluster_namespace="ns",cluster_name="a",pool="recent",too_long="false"}'
+    values: 0+60x120
+  alert_rule_test:
+  - {alertname: PreflightPoolPausedTooLong, eval_time: 4m}
+  - alertname: PreflightPoolPausedTooLong
+    eval_time: 10m
+    exp_alerts:
+    - exp_labels: {cluster_namespace: ns, cluster_name: a, pool: w, severity: warning}
+      exp_annotations:
+        summary: Pool ns/w has been paused for longer than its limit.
+        runbook: docs/runbook.md#preflightpoolpausedtoolong
+- interval: 1m
+  input_series:
+  - series: 'capi_preflight_hooks_waiting{cluster_namespace="ns",cluster_name="a",pool="w",hook="h",reason="HookFailed"}'
+    values: 1x120
+  - series: 'capi_preflight_hooks_waiting{cluster_namespace="ns",cluster_name="a",pool="running",hook="h",reason="Waiting"}'
+    values: 1x120
+  alert_rule_test:
+  - {alertname: PreflightHookBlocked, eval_time: 4m}
+  - alertname: PreflightHookBlocked
+    eval_time: 10m
+    exp_alerts:
+    - exp_labels: {cluster_namespace: ns, cluster_name: a, pool: w, hook: h, severity: warning}
+      exp_annotations:
+        summary: Hook h blocks pool ns/w.
+        runbook: docs/runbook.md#preflighthookblocked
+- interval: 1m
+  input_series:
+  - series: 'capi_preflight_remediations_waiting{cluster_namespace="ns",cluster_name="a",pool="w"}'
+    values: 1x120
+  alert_rule_test:
+  - {alertname: PreflightRemediationWaiting, eval_time: 25m}
+  - alertname: PreflightRemediationWaiting
+    eval_time: 35m
+    exp_alerts:
+    - exp_labels: {cluster_namespace: ns, cluster_name: a, pool: w, severity: warning}
+      exp_annotations:
+        summary: Pool ns/w has unhealthy Machines that a hold keeps from being replaced.
+        runbook: docs/runbook.md#preflightremediationwaiting
+- interval: 1m
+  input_series:
+  - series: 'capi_preflight_feature_enabled{gate="UpgradeGuard"}'
+    values: 0x20 stale
+  alert_rule_test:
+  - {alertname: PreflightManagerDown, eval_time: 22m}
+  - alertname: PreflightManagerDown
+    eval_time: 30m
+    exp_alerts:
+    - exp_labels: {severity: critical}
+      exp_annotations:
+        summary: No replica of the preflight manager is up, so holds and hooks in place do not end.
+        runbook: docs/runbook.md#preflightmanagerdown

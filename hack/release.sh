@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# Writes a release into the directory $1. Run it through `make release`, which sets the variables.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+if ! [[ $VERSION =~ ^v([0-9]+)\.([0-9]+)\.[0-9]+(-[0-9A-Za-z.-]+)?$ ]]; then
+  echo "error: clusterctl needs a VERSION such as v0.1.0, not '$VERSION'" >&2
+  exit 1
+fi
+major=${BASH_REMATCH[1]} minor=${BASH_REMATCH[2]}
+
+# This is the layout of a clusterctl local repository.
+provider=addon-preflight/$VERSION
+mkdir -p "$1/$provider"
+bin/kustomize build config/default | sed "s|image: localhost/capi-preflight-manager:dev\$|image: $IMAGE:$VERSION|" >"$1/$provider/addon-components.yaml"
+cat >"$1/$provider/metadata.yaml" <<EOF
+apiVersion: clusterctl.cluster.x-k8s.io/v1alpha3
+kind: Metadata
+releaseSeries:
+- {major: $major, minor: $minor, contract: v1beta2}
+EOF
+files=("$provider/addon-components.yaml" "$provider/metadata.yaml")
+
+for platform in $PLATFORMS; do
+  file=clusterctl-preflight-${platform/\//-}
+  echo "Building $file"
+  GOOS=${platform%/*} GOARCH=${platform#*/} go build -ldflags "$LDFLAGS" -o "$1/$file" ./cmd/clusterctl-preflight
+  files+=("$file")
+done
+
+cd "$1"
+if command -v sha256sum >/dev/null; then sha256sum "${files[@]}"; else shasum -a 256 "${files[@]}"; fi >checksums.txt
+echo "The release is in $PWD"

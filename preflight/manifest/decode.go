@@ -1,0 +1,126 @@
+package manifest
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/core/webhooks/conversion"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	kjson "sigs.k8s.io/json"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/preflight"
+)
+
+// A decoder reads the JSON of one of Cluster API's kinds, in either API version.
+type decoder func(data []byte, v1beta1 bool) (client.Object, error)
+
+func converting[Old, New any, P interface {
+	*New
+	client.Object
+}](convert func(context.Context, *Old, *New) error) decoder {
+	return func(data []byte, v1beta1 bool) (client.Object, error) {
+		old, obj := new(Old), P(new(New))
+		if !v1beta1 {
+			return obj, utiljson.Unmarshal(data, obj)
+		}
+		if err := utiljson.Unmarshal(data, old); err != nil {
+			return nil, err
+		}
+		return obj, convert(context.Background(), old, obj)
+	}
+}
+
+var decoders = map[string]decoder{
+	"Cluster":           converting(conversion.ConvertClusterV1Beta1ToHub),
+	"ClusterClass":      converting(conversion.ConvertClusterClassV1Beta1ToHub),
+	"MachineDeployment": converting(conversion.ConvertMachineDeploymentV1Beta1ToHub),
+	"MachineSet":        converting(conversion.ConvertMachineSetV1Beta1ToHub),
+}
+
+// decode returns nil, with no error, for an object that has no bearing on the checks.
+func decode(fields object, namespace string) (client.Object, error) {
+	u := &unstructured.Unstructured{Object: fields}
+	u.SetNamespace(cmp.Or(u.GetNamespace(), namespace))
+	obj, err := decodeKind(u)
+	if err != nil {
+		return nil, fmt.Errorf("%s %s: %w", u.GetKind(), preflight.Quote(u.GetName()), err)
+	}
+	if obj != nil {
+		obj.SetManagedFields(nil)
+	}
+	return obj, nil
+}
+
+func decodeKind(u *unstructured.Unstructured) (client.Object, error) {
+	gvk := u.GroupVersionKind()
+	decodeCore := decoders[gvk.Kind]
+	switch {
+	case decodeCore != nil && gvk.Group == "":
+		return nil, errors.New("its apiVersion names no group")
+	case decodeCore != nil && gvk.Group == clusterv1.GroupVersion.Group:
+		if gvk.Version != "v1beta1" && gvk.Version != "v1beta2" {
+			return nil, fmt.Errorf("apiVersion %s is neither v1beta1 nor v1beta2", preflight.Quote(u.GetAPIVersion()))
+		}
+		data, err := checkedJSON(u)
+		if err != nil {
+			return nil, err
+		}
+		obj, err := decodeCore(data, gvk.Version == "v1beta1")
+		if variable := unexpanded.Find(data); err != nil && variable != nil {
+			err = fmt.Errorf("%w; it has the unexpanded variable %s", err, variable)
+		}
+		return obj, err
+	case gvk == v1alpha1.GroupVersion.WithKind("PreflightPolicy"):
+		return decodePolicy(u)
+	case strings.HasSuffix(gvk.Kind, "ControlPlane") || strings.HasSuffix(gvk.Group, "."+clusterv1.GroupVersion.Group) && isProviderKind(gvk.Group, gvk.Kind):
+		_, err := checkedJSON(u)
+		return u, err
+	}
+	return nil, nil
+}
+
+// isProviderKind picks what a Cluster or a pool may refer to: control planes and bootstrap templates.
+func isProviderKind(group, kind string) bool {
+	return strings.HasPrefix(group, "controlplane.") || strings.HasSuffix(kind, clusterv1.TemplateSuffix) && !strings.HasPrefix(group, "infrastructure.")
+}
+
+var unexpanded = regexp.MustCompile(`\$\{\w{1,100}[^}"]{0,100}\}`)
+
+// checkedJSON returns the object's JSON, once it is known to have a name and usable versions.
+func checkedJSON(u *unstructured.Unstructured) ([]byte, error) {
+	if u.GetName() == "" && u.GetGenerateName() == "" {
+		return nil, errors.New("it has no metadata.name")
+	}
+	for _, path := range [][]string{{"spec", "version"}, {"spec", "topology", "version"}, {"spec", "template", "spec", "version"}} {
+		value, _, _ := unstructured.NestedFieldNoCopy(u.Object, path...)
+		switch field := strings.Join(path, "."); v := value.(type) {
+		case float64, int64:
+			return nil, fmt.Errorf(`%s is the number %v; write it as "v1.30.0" or in quotes, since YAML reads a bare 1.30 as 1.3`, field, v)
+		case string:
+			if variable := unexpanded.FindString(v); variable != "" {
+				return nil, fmt.Errorf("%s has the unexpanded variable %s; render the template first, as with clusterctl generate yaml", field, preflight.Quote(variable))
+			}
+		}
+	}
+	return json.Marshal(u.Object)
+}
+
+// decodePolicy is strict: with no API server to refuse it, a mistake would loosen the verdict unseen.
+func decodePolicy(u *unstructured.Unstructured) (client.Object, error) {
+	data, err := checkedJSON(u)
+	if err != nil {
+		return nil, err
+	}
+	policy := &v1alpha1.PreflightPolicy{}
+	unknown, err := kjson.UnmarshalStrict(data, policy)
+	return policy, errors.Join(append(unknown, err, preflight.ValidatePolicy(&policy.Spec).ToAggregate())...)
+}
