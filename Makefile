@@ -49,7 +49,7 @@ bench: tools ## Measure speed and scale beside Cluster API (BENCH=regexp picks s
 
 .PHONY: soak
 soak: tools ## Run random changes and faults, and check the promises (SOAK_SEED, SOAK_TIME)
-	SOAK_TIME=$(or $(SOAK_TIME),10m) go test -count=1 -v -timeout 0 -run TestSoak ./test/soak
+	SOAK_TIME=$(or $(SOAK_TIME),10m) go test -count=1 -v -parallel 8 -timeout 0 -run TestSoak ./test/soak
 
 .PHONY: fuzz
 fuzz: ## Fuzz each parser for FUZZTIME

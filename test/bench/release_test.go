@@ -1,0 +1,125 @@
+package bench
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/watch"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
+)
+
+// BenchmarkRelease times a control plane turning stable to the first Machine.
+func BenchmarkRelease(b *testing.B) { compareRelease(b, start(b, sandbox.Beside)) }
+
+func compareRelease(b *testing.B, e *drive.Env) {
+	builtIn := releaseTimes(e, "built-in", func(p *drive.Pool) {
+		e.Eventually(e.Condition(p.Set(v131), clusterv1.MachineSetScalingUpCondition)).Should(ContainSubstring("preflight check failed"))
+	})
+	var ours []time.Duration
+	withManager(e, func(m *sandbox.Manager) {
+		idle(e, m.Process)
+		ours = releaseTimes(e, "ours", func(p *drive.Pool) { e.Eventually(p.Created).Should(ContainSubstring("* ControlPlaneIsStable")) })
+	})
+	report(b, map[string]float64{
+		"ms-ours": ms(median(ours)), "ms-ours-max": ms(slices.Max(ours)), "ms-built-in": ms(median(builtIn)),
+		"times-faster": float64(median(builtIn)) / float64(median(ours)),
+	})
+}
+
+// releaseTimes holds a pool in each of 21 clusters, and then ends their upgrades one by one. The
+// built-in checks poll every 15 s, and steps of 4/21 of that fall evenly over the period.
+func releaseTimes(e *drive.Env, prefix string, waitUntilHeld func(*drive.Pool)) []time.Duration {
+	const samples, step = 21, 15 * time.Second * 4 / 21
+	var (
+		clusters []*drive.Cluster
+		pools    []*drive.Pool
+	)
+	for i := range samples {
+		clusters = append(clusters, e.Provisioning(cloud.ManagedControlPlane, fmt.Sprint(prefix, i), v131))
+	}
+	for _, c := range clusters {
+		c.Finish().BeginUpgrade(v1311)
+	}
+	// Lets Cluster API's cache see the upgrades: its own checks read nothing live.
+	time.Sleep(2 * time.Second)
+	for _, c := range clusters {
+		pools = append(pools, c.Pool(c.Object.Name, v131, 1))
+	}
+	for _, p := range pools {
+		waitUntilHeld(p)
+	}
+	time.Sleep(5 * time.Second)
+
+	machines := e.Watch(&clusterv1.MachineList{})
+	defer machines.Stop()
+	type creation struct {
+		cluster string
+		at      time.Time
+	}
+	creations := make(chan creation, 1000)
+	go func() {
+		for event := range machines.ResultChan() {
+			if m, ok := event.Object.(*clusterv1.Machine); ok && event.Type == watch.Added {
+				creations <- creation{m.Spec.ClusterName, time.Now()}
+			}
+		}
+	}()
+
+	stable, ticker := map[string]time.Time{}, time.NewTicker(step)
+	defer ticker.Stop()
+	for _, c := range clusters {
+		<-ticker.C
+		stable[c.Object.Name] = time.Now()
+		e.Must(e.Client.Status().Patch(e.Ctx, c.ControlPlane.DeepCopy(), cloud.MergePatch(cloud.Fields{"status": cloud.Fields{"version": v1311}})))
+	}
+	var times []time.Duration
+	for len(times) < samples {
+		var created creation
+		e.Eventually(creations).Should(Receive(&created))
+		if since, measured := stable[created.cluster]; measured {
+			e.Expect(created.at).To(BeTemporally(">", since))
+			times = append(times, created.at.Sub(since))
+		}
+	}
+	for _, c := range clusters {
+		e.Must(e.Patch(c.Object, cloud.Fields{"spec": cloud.Fields{"paused": true}}))
+	}
+	return times
+}
+
+// BenchmarkRemediation times the end of a hold to the deletion of an unhealthy Machine, after
+// Cluster API has been refused for long enough to be backing off.
+func BenchmarkRemediation(b *testing.B) {
+	e := start(b, sandbox.Instead)
+	withManager(e, func(*sandbox.Manager) {
+		clusters := map[*drive.Cluster]*drive.Pool{}
+		for i := range 5 {
+			c := e.ManagedCluster(fmt.Sprint("c", i), v131)
+			p := c.Pool(c.Object.Name, v131, 1).Settle(1, v131)
+			c.BeginUpgrade(v1311)
+			e.SetNodeReady(p.Names()[0], false)
+			c.HealthCheck(p)
+			clusters[c] = p
+		}
+		for _, p := range clusters {
+			e.Eventually(p.Passed).Should(ContainSubstring("Remediation waits"))
+		}
+		time.Sleep(45 * time.Second)
+
+		var times []time.Duration
+		for c, p := range clusters {
+			sick, began := p.Names()[0], time.Now()
+			e.Unannotate(c.ControlPlane, cloud.Stalled)
+			e.Eventually(p.Names).WithPolling(20 * time.Millisecond).ShouldNot(ContainElement(sick))
+			times = append(times, time.Since(began))
+		}
+		report(b, map[string]float64{"ms-median": ms(median(times)), "ms-max": ms(slices.Max(times))})
+	})
+}

@@ -1,0 +1,101 @@
+package soak
+
+import (
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
+)
+
+const (
+	// faultEvery and faultLasts are in steps. The first four faults are one of each kind, in random
+	// order, so that even a short run has them all.
+	faultEvery = 12
+	faultLasts = 6
+
+	probePause = 100 * time.Millisecond
+)
+
+// faults kills and restarts things. Like a kubelet, it also restarts a replica that has exited.
+type faults struct {
+	*stage
+	random *rand.Rand
+	// deck holds the kinds of fault that are yet to be drawn in this round.
+	deck []int
+
+	mu sync.Mutex
+	// outages are the moments at which no replica was ready.
+	outages []time.Time
+}
+
+func newFaults(t *testing.T, st *stage, random *rand.Rand) *faults {
+	f := &faults{stage: st, random: random}
+	go func() {
+		for ctx := t.Context(); ctx.Err() == nil; time.Sleep(probePause) {
+			if !slices.ContainsFunc(st.manager.Replicas, func(p *sandbox.Process) bool { return p.Ready(ctx) }) {
+				f.mu.Lock()
+				f.outages = append(f.outages, time.Now())
+				f.mu.Unlock()
+			}
+		}
+	}()
+	return f
+}
+
+// bothDown reports whether a write at that time may have been admitted with no replica ready.
+func (f *faults) bothDown(at time.Time) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.ContainsFunc(f.outages, func(t time.Time) bool { return t.Sub(at).Abs() < time.Second })
+}
+
+// step starts or ends a fault when one is due, and returns its name.
+func (f *faults) step(step int) string {
+	switch phase := step % faultEvery; {
+	case phase < faultEvery-faultLasts:
+		f.heal()
+		return ""
+	case phase > faultEvery-faultLasts:
+		return ""
+	}
+	kinds := []struct {
+		name  string
+		cause func()
+	}{
+		{"FAULT leader killed", f.killLeader},
+		{"FAULT both replicas killed", func() {
+			for _, replica := range f.manager.Replicas {
+				f.Must(replica.Kill())
+			}
+		}},
+		{"FAULT API server restarted", func() { f.Must(f.Sandbox.RestartAPIServer()) }},
+		{"FAULT Cluster API killed", func() { f.Must(f.Sandbox.Core.Kill()) }},
+	}
+	if len(f.deck) == 0 {
+		f.deck = f.random.Perm(len(kinds))
+	}
+	kind := kinds[f.deck[0]]
+	f.deck = f.deck[1:]
+	kind.cause()
+	return kind.name
+}
+
+// killLeader kills the first replica if neither leads yet.
+func (f *faults) killLeader() {
+	victim := f.manager.Replicas[0]
+	if metrics, err := f.manager.Replicas[1].Metrics(f.Ctx); err == nil && metrics.Sum("leader_election_master_status") > 0 {
+		victim = f.manager.Replicas[1]
+	}
+	f.Must(victim.Kill())
+}
+
+func (f *faults) heal() {
+	for _, p := range append([]*sandbox.Process{f.Sandbox.Core}, f.manager.Replicas...) {
+		if !p.Running() {
+			f.Must(p.Start(f.Ctx))
+		}
+	}
+}

@@ -1,0 +1,241 @@
+package history
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Promise is one of the add-on's four promises.
+type Promise string
+
+// The promises.
+const (
+	CanJoin     Promise = "no worker is created that cannot join"
+	Replaceable Promise = "no worker is removed that cannot be replaced"
+	NotStranded Promise = "no control plane strands its workers"
+	HooksFirst  Promise = "no worker is drained, or put to work, before its hooks"
+)
+
+// Violation is a write that broke a promise.
+type Violation struct {
+	Promise Promise
+	// At is when the add-on should have acted: for a hook, at the Machine's creation.
+	At     time.Time
+	Detail string
+}
+
+// inFlight is how long a write may take from its admission to etcd. No webhook can answer for what
+// changes in that time, so a cause counts only once it is older.
+const inFlight = time.Second
+
+// world is the state after some of the history. It expects each Cluster's control plane to be named
+// "<cluster>-cp", and every worker to have one PreSchedule and one PreDrain hook, each with a Job.
+type world struct {
+	now     time.Time
+	objects map[string]map[string]*Object
+	// changed is when a control plane's versions, or a pool's replicas, last changed.
+	changed map[string]time.Time
+	born    map[string]time.Time
+	// hooked holds "<machine key>/<point>" for each Job that has completed.
+	hooked     map[string]bool
+	violations []Violation
+}
+
+// Check replays a history. It returns the violations, and what has not settled at its end.
+func Check(writes []Write) (violations []Violation, unsettled []string) {
+	w := &world{objects: map[string]map[string]*Object{}, changed: map[string]time.Time{}, born: map[string]time.Time{}, hooked: map[string]bool{}}
+	for _, resource := range recorded {
+		w.objects[resource] = map[string]*Object{}
+	}
+	checks := map[string]func(key string, before, after *Object){
+		"machines": w.machine, "machinesets": w.machineSet, "machinedeployments": w.machineDeployment,
+		"controlplanes": w.controlPlane, "nodes": w.node, "jobs": w.job,
+	}
+	for _, write := range writes {
+		w.now = write.At
+		if write.Object == nil {
+			delete(w.objects[write.Resource], write.Key)
+			continue
+		}
+		if check := checks[write.Resource]; check != nil {
+			check(write.Key, w.objects[write.Resource][write.Key], write.Object)
+		}
+		w.objects[write.Resource][write.Key] = write.Object
+	}
+	return w.violations, w.unsettled()
+}
+
+func (w *world) violate(promise Promise, at time.Time, format string, args ...any) {
+	w.violations = append(w.violations, Violation{promise, at, w.now.Format(time.StampMilli) + ": " + fmt.Sprintf(format, args...)})
+}
+
+func minor(version string) (n int) {
+	_, _ = fmt.Sscanf(version, "v1.%d", &n)
+	return n
+}
+
+// cannotJoin returns why a worker could not join its cluster, or "".
+func (w *world) cannotJoin(member *Object, version string, kubeadm bool) string {
+	key := member.key(member.Spec.ClusterName + "-cp")
+	cp := w.objects["controlplanes"][key]
+	if cp == nil || w.now.Sub(w.changed[key]) < inFlight {
+		return ""
+	}
+	switch behind := minor(cp.Status.Version) - minor(version); {
+	case cp.Status.Version != cp.Spec.Version:
+		return fmt.Sprintf("its control plane runs %q and wants %s", cp.Status.Version, cp.Spec.Version)
+	case behind < 0 || behind > 3 || kubeadm && behind != 0:
+		return fmt.Sprintf("it is at %s and its control plane at %s", version, cp.Status.Version)
+	}
+	return ""
+}
+
+func (w *world) tearingDown(member *Object) bool {
+	cluster := w.objects["clusters"][member.key(member.Spec.ClusterName)]
+	return cluster == nil || cluster.deleting()
+}
+
+func (w *world) alive(set string) (n int) {
+	for _, m := range w.objects["machines"] {
+		if m.owner("MachineSet") == set && !m.deleting() {
+			n++
+		}
+	}
+	return n
+}
+
+func (w *world) machine(key string, before, m *Object) {
+	setKey := m.owner("MachineSet")
+	set := w.objects["machinesets"][setKey]
+	if set == nil {
+		return
+	}
+	why := w.cannotJoin(m, m.Spec.Version, m.Spec.Bootstrap.ConfigRef.Kind == "KubeadmConfig")
+	if before == nil {
+		if w.born[key] = w.now; why != "" {
+			w.violate(CanJoin, w.now, "Machine %s was created, but %s", key, why)
+		}
+		return
+	}
+	_, remediation := before.condition("OwnerRemediated")
+	if m.deleting() && !before.deleting() && remediation == "MachineDeleting" && why != "" &&
+		w.alive(setKey) <= set.Spec.Replicas && w.now.Sub(w.changed[setKey]) > inFlight && !w.tearingDown(m) {
+		w.violate(Replaceable, w.now, "Machine %s was remediated, but %s", key, why)
+	}
+}
+
+func (w *world) machineDeployment(key string, before, md *Object) {
+	if before == nil || before.Spec.Replicas != md.Spec.Replicas || before.Spec.Template.Spec.Version != md.Spec.Template.Spec.Version {
+		w.changed[key] = w.now
+	}
+}
+
+// machineSet judges a rollout when it lowers replicas. The deletions that follow are then certain.
+func (w *world) machineSet(key string, before, set *Object) {
+	if before == nil || before.Spec.Replicas != set.Spec.Replicas {
+		w.changed[key] = w.now
+	}
+	poolKey := set.owner("MachineDeployment")
+	pool := w.objects["machinedeployments"][poolKey]
+	if pool == nil || before == nil || set.Spec.Replicas >= min(before.Spec.Replicas, w.alive(key)) || w.tearingDown(set) {
+		return
+	}
+	left, newest := set.Spec.Replicas, set
+	for otherKey, other := range w.objects["machinesets"] {
+		if otherKey != key && other.owner("MachineDeployment") == poolKey {
+			left += min(other.Spec.Replicas, w.alive(otherKey))
+			if revision(other) > revision(newest) {
+				newest = other
+			}
+		}
+	}
+	// The MachineSet that is lowered to follow a scale-down is the newest, and may lag an edit.
+	if why := w.cannotJoin(set, newest.Spec.Template.Spec.Version, false); why != "" && newest != set && left < pool.Spec.Replicas &&
+		w.now.Sub(w.changed[poolKey]) > inFlight {
+		w.violate(Replaceable, w.now, "pool %s of %d was taken to %d, but for a replacement %s", poolKey, pool.Spec.Replicas, left, why)
+	}
+}
+
+func revision(set *Object) (n int) {
+	_, _ = fmt.Sscan(set.Metadata.Annotations["machinedeployment.clusters.x-k8s.io/revision"], &n)
+	return n
+}
+
+func (w *world) controlPlane(key string, before, cp *Object) {
+	if before == nil || before.Spec.Version != cp.Spec.Version || before.Status.Version != cp.Status.Version {
+		w.changed[key] = w.now
+	}
+	if before == nil || minor(cp.Spec.Version) <= minor(before.Spec.Version) {
+		return
+	}
+	for _, resource := range []string{"machines", "machinedeployments"} {
+		for workerKey, o := range w.objects[resource] {
+			version := o.Spec.Version + o.Spec.Template.Spec.Version
+			if o.key(o.Spec.ClusterName+"-cp") == key && o.owner("KubeadmControlPlane") == "" && minor(cp.Spec.Version)-minor(version) > 3 {
+				w.violate(NotStranded, w.now, "control plane %s went to %s with %s at %s", key, cp.Spec.Version, workerKey, version)
+			}
+		}
+	}
+}
+
+func (w *world) job(_ string, _, job *Object) {
+	env := map[string]string{}
+	for _, v := range job.Spec.Template.Spec.Containers[0].Env {
+		env[v.Name] = v.Value
+	}
+	if job.is("Complete") {
+		w.hooked[job.key(env["PREFLIGHT_MACHINE"])+"/"+env["PREFLIGHT_POINT"]] = true
+	}
+}
+
+func (w *world) node(name string, before, node *Object) {
+	key := strings.Replace(name, ".", "/", 1)
+	m := w.objects["machines"][key]
+	if before == nil || m == nil || m.owner("MachineSet") == "" || w.tearingDown(m) {
+		return
+	}
+	takesPods := func(n *Object) bool {
+		return !slices.ContainsFunc(n.Spec.Taints, func(t struct{ Effect string }) bool { return t.Effect == "NoSchedule" })
+	}
+	if takesPods(node) && !takesPods(before) && !node.Spec.Unschedulable && !w.hooked[key+"/PreSchedule"] {
+		w.violate(HooksFirst, w.born[key], "the Node of %s takes Pods before its PreSchedule hook", key)
+	}
+	if node.Spec.Unschedulable && !before.Spec.Unschedulable && !w.hooked[key+"/PreDrain"] {
+		w.violate(HooksFirst, w.born[key], "the Node of %s was cordoned before its PreDrain hook", key)
+	}
+}
+
+func (w *world) unsettled() (found []string) {
+	for _, resource := range []string{"clusters", "machinesets", "machines"} {
+		for key, o := range w.objects[resource] {
+			if o.deleting() {
+				found = append(found, fmt.Sprintf("%s %s is deleting", resource, key))
+			}
+			if o.Metadata.Annotations["cluster.x-k8s.io/disable-machine-create"] == "true" {
+				found = append(found, fmt.Sprintf("%s %s is held", resource, key))
+			}
+		}
+	}
+	for key, pool := range w.objects["machinedeployments"] {
+		var all, good int
+		for _, m := range w.objects["machines"] {
+			if m.key(m.Metadata.Labels["cluster.x-k8s.io/deployment-name"]) == key {
+				if all++; m.is("Available") && m.Spec.Version == pool.Spec.Template.Spec.Version {
+					good++
+				}
+			}
+		}
+		if all != pool.Spec.Replicas || good != all {
+			found = append(found, fmt.Sprintf("pool %s wants %d Machines, and has %d, of which %d are up to date and available", key, pool.Spec.Replicas, all, good))
+		}
+		for _, condition := range []string{"PreflightChecksPassed", "MachinesCreated", "LifecycleHooksSucceeded"} {
+			if status, reason := pool.condition(condition); status != "True" {
+				found = append(found, fmt.Sprintf("pool %s has %s=%s (%s)", key, condition, status, reason))
+			}
+		}
+	}
+	slices.Sort(found)
+	return found
+}

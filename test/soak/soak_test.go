@@ -1,0 +1,158 @@
+// Package soak makes seeded random changes and faults in a sandbox, and checks the history.
+//
+// SOAK_SEED picks the sequence of steps, and SOAK_TIME how long they go on, faults
+// apart. A seed repeats the choices, but not the timing of the controllers that answer them.
+package soak
+
+import (
+	"cmp"
+	"context"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/feature"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
+	"github.com/capi-preflight/cluster-api-preflight/test/soak/history"
+)
+
+func TestSoak(t *testing.T) {
+	ctrl.SetLogger(logr.Discard())
+	g := NewWithT(t)
+	length, err := time.ParseDuration(cmp.Or(os.Getenv("SOAK_TIME"), "25s"))
+	g.Expect(err).NotTo(HaveOccurred())
+	// The short run in `make test` is always the same. A long one explores, unless told otherwise.
+	seed := uint64(1)
+	if text := os.Getenv("SOAK_SEED"); text != "" {
+		seed, err = strconv.ParseUint(text, 10, 64)
+		g.Expect(err).NotTo(HaveOccurred())
+	} else if os.Getenv("SOAK_TIME") != "" {
+		seed = rand.Uint64N(1e6)
+	}
+	t.Logf("SOAK_SEED=%d SOAK_TIME=%s", seed, length)
+
+	t.Run("the checker can fail", func(t *testing.T) { checkerFindsWhatEachGatePrevents(t, ownSandbox(t)) })
+	for i, policy := range []string{"Ignore", "Fail"} {
+		t.Run(policy, func(t *testing.T) { soak(t, ownSandbox(t), policy, rand.New(rand.NewPCG(seed, uint64(i))), length) })
+	}
+}
+
+// ownSandbox lets a test run beside the others, and still restart what it likes.
+func ownSandbox(t *testing.T) *sandbox.Sandbox {
+	t.Parallel()
+	g := NewWithT(t)
+	s, err := sandbox.Start(t.Context(), sandbox.Options{CoreGates: sandbox.Instead})
+	g.Expect(err).NotTo(HaveOccurred())
+	t.Cleanup(func() { g.Expect(s.Stop()).To(Succeed()) })
+	return s
+}
+
+// stage is a namespace with a manager, two hooks and a recorder.
+type stage struct {
+	*drive.Env
+	manager  *sandbox.Manager
+	recorder *history.Recorder
+}
+
+func newStage(t *testing.T, s *sandbox.Sandbox, namespace string, options sandbox.ManagerOptions) *stage {
+	st := &stage{Env: drive.New(context.Background(), NewWithT(t), s, namespace)}
+	store, err := s.Etcd()
+	st.Must(err)
+	t.Cleanup(func() { st.Must(store.Close()) })
+	st.recorder = history.Record(t.Context(), store, namespace)
+
+	options.Namespace = namespace
+	st.manager, err = s.StartManager(st.Ctx, options)
+	st.Must(err)
+	t.Cleanup(func() { st.Must(st.manager.Stop()) })
+	for name, point := range hooks {
+		st.Create(st.NewHook(name, point, drive.WithJob(corev1.PodSucceeded), func(spec *v1alpha1.MachineHookSpec) { spec.TimeoutSeconds = 86400 }))
+	}
+	return st
+}
+
+var hooks = map[string]v1alpha1.Point{"smoke": v1alpha1.PreSchedule, "migrate": v1alpha1.PreDrain}
+
+func (st *stage) check() ([]history.Violation, []string) {
+	writes, err := st.recorder.Writes()
+	st.Must(err)
+	return history.Check(writes)
+}
+
+// checkerFindsWhatEachGatePrevents provokes each violation with one gate off, and expects just that gate's.
+func checkerFindsWhatEachGatePrevents(t *testing.T, s *sandbox.Sandbox) {
+	for name, test := range map[string]struct {
+		gates  feature.Gates
+		broken []history.Promise
+	}{
+		"checks": {feature.Gates{UpgradeGuard: true, Hooks: true}, []history.Promise{history.CanJoin, history.Replaceable}},
+		"guard":  {feature.Gates{Checks: true, Hooks: true}, []history.Promise{history.NotStranded}},
+		"hooks":  {feature.Gates{Checks: true, UpgradeGuard: true}, []history.Promise{history.HooksFirst}},
+	} {
+		t.Run("without "+name, func(t *testing.T) {
+			t.Parallel()
+			st := newStage(t, s, "without-"+name, sandbox.ManagerOptions{Gates: test.gates})
+			c := st.Cluster("a", "v1.31.0")
+			p := c.Pool("w", "v1.28.0", 2, drive.Rolling(0, 1)).Settle(2, "v1.28.0")
+			c.BeginUpgrade("v1.31.1")
+			_ = c.TryUpgrade("v1.32.0") // Only with the guard off is it admitted.
+			p.SetVersion("v1.31.0")
+
+			broken := func() (promises []history.Promise) {
+				violations, _ := st.check()
+				for _, v := range violations {
+					promises = append(promises, v.Promise)
+				}
+				slices.Sort(promises)
+				return slices.Compact(promises)
+			}
+			st.Eventually(broken).Should(ConsistOf(test.broken))
+			st.Consistently(broken).Should(ConsistOf(test.broken))
+		})
+	}
+}
+
+func soak(t *testing.T, s *sandbox.Sandbox, policy string, random *rand.Rand, length time.Duration) {
+	st := newStage(t, s, strings.ToLower(policy), sandbox.ManagerOptions{
+		Gates: sandbox.AllGates, Replicas: 2, FailurePolicy: policy,
+		Args: []string{"--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=5s", "--leader-elect-retry-period=1s"},
+	})
+	users, faults := newUsers(st, random), newFaults(t, st, random)
+	steps := map[string]int{}
+	for step := range int(length / stepPause) {
+		time.Sleep(stepPause)
+		for _, did := range []string{faults.step(step), users.step()} {
+			steps[did]++
+		}
+	}
+	faults.heal()
+	users.relent()
+
+	st.Eventually(func() []string {
+		faults.heal()
+		users.retryHooks()
+		_, unsettled := st.check()
+		return unsettled
+	}, "8m", "2s").Should(BeEmpty(), "everything should settle once the causes are gone")
+
+	violations, _ := st.check()
+	all := len(violations)
+	if policy == "Ignore" {
+		violations = slices.DeleteFunc(violations, func(v history.Violation) bool { return faults.bothDown(v.At) })
+	}
+	writes, _ := st.recorder.Writes()
+	delete(steps, "")
+	t.Logf("%d writes, %d violations with both replicas down, steps: %v", len(writes), all-len(violations), steps)
+	st.Expect(violations).To(BeEmpty(), "under failurePolicy %s", policy)
+}
