@@ -17,7 +17,7 @@ const (
 	Succeeded Outcome = "Succeeded"
 	Failed    Outcome = "Failed"
 	TimedOut  Outcome = "TimedOut"
-	// Removed means that someone removed the annotation of a hook that had a Job.
+	// Removed means that a hook was called off: by removing its annotation, or by deleting its new Machine.
 	Removed Outcome = "Skipped"
 	// NotDue is a run that only remembers the pool's version, to notice the next upgrade.
 	NotDue Outcome = "NotDue"

@@ -36,12 +36,12 @@ webhooks:
   timeoutSeconds: 5
   sideEffects: None
   admissionReviewVersions: [v1]
-# Arms lifecycle hooks.
+# Arms lifecycle hooks, and keeps the taint of a Machine that is deleted before they have ended.
 - name: machine.mutate.preflight.cluster.x-k8s.io
   clientConfig:
     service: {name: webhook-service, namespace: system, path: /mutate-machine}
   rules:
-  - {apiGroups: [cluster.x-k8s.io], apiVersions: [v1beta2], resources: [machines], operations: [CREATE]}
+  - {apiGroups: [cluster.x-k8s.io], apiVersions: [v1beta2], resources: [machines], operations: [CREATE, UPDATE]}
   objectSelector:
     matchExpressions:
     - {key: cluster.x-k8s.io/control-plane, operator: DoesNotExist}
@@ -49,6 +49,11 @@ webhooks:
   - name: in-a-machineset
     expression: >-
       object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'MachineSet')
+  - name: created-or-taint-dropped
+    expression: >-
+      oldObject == null || has(object.metadata.deletionTimestamp) &&
+      oldObject.spec.?taints.orValue([]).exists(t, t.key == 'preflight.cluster.x-k8s.io/pre-schedule') &&
+      !object.spec.?taints.orValue([]).exists(t, t.key == 'preflight.cluster.x-k8s.io/pre-schedule')
   failurePolicy: ${PREFLIGHT_FAILURE_POLICY:=Ignore}
   timeoutSeconds: 5
   sideEffects: None

@@ -36,7 +36,7 @@ type Reconciler struct {
 // Setup registers the reconcilers and their webhooks. A MachineHook is validated whatever the gate:
 // one let in unchecked would run with our permissions as soon as the gate was turned on.
 func (r *Reconciler) Setup(ctx context.Context, s admit.Server) error {
-	admit.Mutate(s, "machine", r.Gates.Hooks, r.armMachine)
+	admit.Mutate(s, "machine", r.Gates.Hooks, r.admitMachine)
 	admit.Validate(s, "machinehook", true, r.validate)
 	sources, err := r.watchJobs(ctx)
 	if err != nil {

@@ -74,16 +74,22 @@ func machineSubject(m *clusterv1.Machine, pool *observe.Pool, hooks []*v1alpha1.
 			return !pool.Paused() || deleting && (d.passesPause || !observe.NodeReady(m))
 		}
 		h := s.hook(run)
-		return h == nil || deleting && (onCreation(run.Point) && s.waits(run) || onDeletion(run.Point) && !h.Spec.RunsFor(d.cause))
+		return h == nil || deleting && onDeletion(run.Point) && !h.Spec.RunsFor(d.cause)
 	})
 	if !deleting {
 		s.armDeletionHooks(pool, hooks)
 		return s
 	}
 	s.set(v1alpha1.DeleteCauseAnnotation, string(d.cause))
+	s.hooks = slices.DeleteFunc(slices.Clone(hooks), func(h *v1alpha1.MachineHook) bool { return onCreation(h.Spec.Point) })
 	for _, run := range s.runs {
-		if onDeletion(run.Point) && run.Started.IsZero() {
+		switch {
+		case onDeletion(run.Point) && run.Started.IsZero():
 			run.From, run.To = m.Spec.Version, pool.Target().Version()
+		case onCreation(run.Point) && run.Outcome == "":
+			// Its Job stops, but its annotation and taint stay. The Node has not passed, and may
+			// stand uncordoned for as long as its PreDrain hooks take.
+			run.Outcome = preflight.Removed
 		}
 	}
 	return s

@@ -18,13 +18,23 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 )
 
-// armMachine arms a Machine as Cluster API creates it. That is the only safe time for a taint or a
-// readiness gate: added later, they would take a working Machine out of service.
-func (r *Reconciler) armMachine(ctx context.Context, review admit.Review[clusterv1.Machine]) error {
+func (r *Reconciler) admitMachine(ctx context.Context, review admit.Review[clusterv1.Machine]) error {
 	if !r.Core.Is(review.UserInfo.Username) {
 		return nil
 	}
-	m := review.New
+	if review.Old == nil {
+		return r.armMachine(ctx, review.New)
+	}
+	// Cluster API resets a deleting Machine's taints to its template's.
+	if m := review.New; open(m).waitsAt(v1alpha1.PreSchedule) && slices.Contains(review.Old.Spec.Taints, taint) && !slices.Contains(m.Spec.Taints, taint) {
+		m.Spec.Taints = append(m.Spec.Taints, taint)
+	}
+	return nil
+}
+
+// armMachine arms a Machine as Cluster API creates it. That is the only safe time for a taint or a
+// readiness gate: added later, they would take a working Machine out of service.
+func (r *Reconciler) armMachine(ctx context.Context, m *clusterv1.Machine) error {
 	set, err := r.ObserveOwner(ctx, m, fleet.Cached)
 	if set == nil || set.Deleting() {
 		return err

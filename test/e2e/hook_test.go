@@ -198,6 +198,21 @@ func TestABlockedHookCostsThePoolNoOldWorker(t *testing.T) {
 	}
 }
 
+func TestANodeThatNeverPassedItsHookTakesNoPodsOnItsWayOut(t *testing.T) {
+	e := start(t, hooksOnly)
+	e.Hook("smoke", v1alpha1.PreSchedule, hangs)
+	e.Hook("h", v1alpha1.PreDrain)
+	p := e.ManagedCluster("a", v131).Pool("w", v131, 1)
+	m := p.Machine(drive.JobEnv(e.RunningJob())["PREFLIGHT_MACHINE"])
+
+	p.Scale(0)
+	e.Eventually(e.hooks(m)).Should(And(mentions("PreDrain hook h has until"), Not(mentions("smoke"))))
+	e.Eventually(e.RunningJobs).Should(BeEmpty())
+	e.Consistently(e.Taints(m.Name)).Should(ConsistOf(v1alpha1.PreScheduleTaint))
+	e.Unannotate(m, hookKey)
+	e.Eventually(e.Gone(m)).Should(BeTrue())
+}
+
 func TestAnyonesPreUpgradeAnnotationHoldsAVersionRollout(t *testing.T) {
 	e := start(t, sandbox.AllGates)
 	key := v1alpha1.PreUpgrade.Annotation("backup")
