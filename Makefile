@@ -41,7 +41,7 @@ test-unit:
 
 .PHONY: test-e2e
 test-e2e: tools bin/promtool bin/kustomize bin/image
-	go test -count=1 -p 1 -parallel 8 -timeout 40m ./test/... $(TESTFLAGS)
+	go test -count=1 -p 1 -parallel 10 -timeout 40m ./test/... $(TESTFLAGS)
 
 .PHONY: bench
 bench: tools ## Measure speed and scale beside Cluster API (BENCH=regexp picks some)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net/http"
 
+	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -37,7 +38,9 @@ import (
 type Options = fleet.Options
 
 // CacheOptions returns the options that Setup needs of the manager's cache.
-func CacheOptions(options Options) cache.Options { return fleet.CacheOptions(options.Namespace) }
+func CacheOptions(config *rest.Config, options Options) (cache.Options, error) {
+	return fleet.CacheOptions(config, options.Namespace)
+}
 
 // Setup adds every job to a manager. A job whose gate is off still runs, to undo what it left.
 func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {

@@ -13,7 +13,7 @@ const (
 )
 
 const (
-	// HoldAnnotationPrefix, followed by an owner's name, holds the MachineSet, pool or Cluster that
+	// HoldAnnotationPrefix and an owner's name make an annotation that holds the MachineSet, pool or Cluster that
 	// carries it. The value is the reason shown.
 	HoldAnnotationPrefix = "hold." + Group + "/"
 

@@ -36,17 +36,18 @@ const (
 	// PausedPoolHook is the name of the PreDrain hook on the Machines of a paused pool.
 	PausedPoolHook = "paused-pool"
 
-	// RetryAnnotationPrefix, followed by a hook's name, on the object that waits, runs it again.
+	// RetryAnnotationPrefix and a hook's name, on the object that waits, run it again.
 	RetryAnnotationPrefix = "retry." + Group + "/"
 
-	// HookRunsAnnotation, on a Machine or a MachineDeployment, records its hooks' progress, in JSON.
+	// HookRunsAnnotation records the progress of a Machine's or a MachineDeployment's hooks, in JSON.
 	HookRunsAnnotation = Group + "/hook-runs"
 
-	// CreateCauseAnnotation and DeleteCauseAnnotation, on a Machine with hooks, hold a Cause.
+	// CreateCauseAnnotation holds the Cause for which a Machine with hooks was created.
 	CreateCauseAnnotation = Group + "/create-cause"
+	// DeleteCauseAnnotation holds the Cause for which it is deleted.
 	DeleteCauseAnnotation = Group + "/delete-cause"
 
-	// LastRemovalAnnotation, on a MachineSet, is "<cause>/<replicas>" as of its last deleted Machine.
+	// LastRemovalAnnotation on a MachineSet is "<cause>/<replicas>" as of its last deleted Machine.
 	// It is how a replacement, created when that Machine has gone, is told from a scale-up.
 	LastRemovalAnnotation = Group + "/last-removal"
 
@@ -56,10 +57,10 @@ const (
 	// PreScheduleTaint is the key of the NoSchedule taint that PreSchedule hooks keep on a Node.
 	PreScheduleTaint = Group + "/pre-schedule"
 
-	// HookLabel, on a Job and its Pods, is the name of its MachineHook.
+	// HookLabel on a Job and its Pods is the name of its MachineHook.
 	HookLabel = Group + "/hook"
 
-	// HookStepLabel, on a Job, is the same for all Jobs of one object at one point.
+	// HookStepLabel on a Job is the same for all Jobs of one object at one point.
 	HookStepLabel = Group + "/step"
 )
 

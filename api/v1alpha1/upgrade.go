@@ -1,17 +1,17 @@
 package v1alpha1
 
 const (
-	// UpgradeBlockerAnnotationPrefix, followed by an owner's name, on a Cluster or one of its pools,
-	// blocks the control plane's minor upgrades. The value is the reason shown.
+	// UpgradeBlockerAnnotationPrefix and an owner's name, on a Cluster or one of its pools,
+	// block the control plane's minor upgrades. The value is the reason shown.
 	UpgradeBlockerAnnotationPrefix = "upgrade-blocker." + Group + "/"
 
-	// ForceUpgradeAnnotation, on a Cluster, admits the upgrade to the version that is its value.
+	// ForceUpgradeAnnotation on a Cluster admits the upgrade to the version that is its value.
 	ForceUpgradeAnnotation = Group + "/force-upgrade"
 
-	// PausedSinceAnnotation, on a paused MachineDeployment, is when the pause began, in RFC 3339.
+	// PausedSinceAnnotation on a paused MachineDeployment is when the pause began, in RFC 3339.
 	PausedSinceAnnotation = Group + "/paused-since"
 
-	// InPlaceDrainAnnotation, set to "true" on a pool, declares that its in-place updater drains.
+	// InPlaceDrainAnnotation set to "true" on a pool declares that its in-place updater drains.
 	InPlaceDrainAnnotation = Group + "/in-place-drain"
 )
 

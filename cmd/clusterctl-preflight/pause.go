@@ -48,7 +48,7 @@ func (a *app) setPaused(ctx context.Context, name string, pause bool) error {
 		}
 	}
 	// spec.paused would stall a topology, so there it is only ever cleared.
-	if pool.RolloutsPaused() != pause && !(pause && pool.Managed()) {
+	if pool.RolloutsPaused() != pause && (!pause || !pool.Managed()) {
 		if err := a.client.Patch(ctx, md, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"paused":%t}}`, pause))); err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/pflag"
 	"k8s.io/component-base/logs"
@@ -31,6 +32,10 @@ func main() {
 	if o.printVersion {
 		fmt.Println(version)
 		return
+	}
+	// The heap is nearly all cache, and little garbage is made, so collecting sooner costs little.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(30)
 	}
 	err := run(ctrl.SetupSignalHandler(), o)
 	logs.FlushLogs()
@@ -63,7 +68,9 @@ func run(ctx context.Context, o *options) error {
 
 	o.webhook.TLSOpts = tlsOptions
 	o.manager.Scheme = observe.NewScheme()
-	o.manager.Cache = controllers.CacheOptions(o.controllers)
+	if o.manager.Cache, err = controllers.CacheOptions(config, o.controllers); err != nil {
+		return err
+	}
 	o.manager.Cache.SyncPeriod = &o.syncPeriod
 	o.manager.Metrics = *metrics
 	o.manager.WebhookServer = webhook.NewServer(o.webhook)

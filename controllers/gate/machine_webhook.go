@@ -44,7 +44,7 @@ func (r *Reconciler) admitMachineDelete(ctx context.Context, review admit.Review
 		return admit.Decision{}, nil
 	}
 	if hasSurplus(set) {
-		if set, err = r.ObserveOwner(ctx, m, fleet.LiveSets|fleet.LiveMachines); set == nil || hasSurplus(set) {
+		if set, err = r.ObserveOwner(ctx, m, fleet.LiveSets|fleet.LiveRemediating); set == nil || hasSurplus(set) {
 			return admit.Decision{}, err
 		}
 	}

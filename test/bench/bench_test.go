@@ -45,13 +45,14 @@ func scrape(e *drive.Env, p *sandbox.Process) sandbox.Metrics {
 	return metrics
 }
 
-// idle waits until a process has neither reconciled nor made a request for two seconds.
+// idle waits until a process has not reconciled for two seconds.
 func idle(e *drive.Env, p *sandbox.Process) {
 	last := -1.0
 	e.Eventually(func() bool {
 		m, before := scrape(e, p), last
-		last = m.Sum("rest_client_requests_total") + m.Sum("controller_runtime_reconcile_total")
-		return last == before
+		// Cluster API probes each workload cluster for as long as it runs.
+		last = m.Sum("controller_runtime_reconcile_total") - m.Sum("controller_runtime_reconcile_total", "controller", "clustercache")
+		return last == before && m.Sum("controller_runtime_active_workers") == 0
 	}, "10m", "2s").Should(BeTrue())
 }
 

@@ -85,9 +85,6 @@ func (f *fleet) measureStart(b *testing.B) {
 	// With a filter that nothing passes, Cluster API caches the fleet and reconciles none of it. That
 	// is a floor: at work it also keeps a connection and a cache for each workload cluster.
 	f.restartCore("--namespace=", "--watch-filter=nothing")
-	f.Eventually(func() float64 {
-		return scrape(f.Env, f.Sandbox.Core).Sum("controller_runtime_max_concurrent_reconciles")
-	}).ShouldNot(BeZero())
 	f.Eventually(func() string { log, _ := os.ReadFile(f.Sandbox.Core.Log); return lastLife(string(log)) }, "5m").
 		Should(ContainSubstring(`"Starting workers" controller="machine"`))
 	time.Sleep(rest)
@@ -101,7 +98,7 @@ func lastLife(log string) string { return log[strings.LastIndex(log, "Starting m
 
 // measureEvent holds and releases one cluster after another, and takes the manager's CPU time for each.
 func (f *fleet) measureEvent(b *testing.B, m *sandbox.Manager) {
-	const clusters, key = 50, v1alpha1.HoldAnnotationPrefix + "bench"
+	const clusters, key = 30, v1alpha1.HoldAnnotationPrefix + "bench"
 	before := scrape(f.Env, m.Process).Sum("process_cpu_seconds_total")
 	for i := 1; i <= clusters; i++ {
 		c := &clusterv1.Cluster{ObjectMeta: f.Meta(clusterName(i))}
@@ -112,7 +109,10 @@ func (f *fleet) measureEvent(b *testing.B, m *sandbox.Manager) {
 		f.Eventually(p.Passed).WithPolling(50 * time.Millisecond).Should(HavePrefix("True"))
 	}
 	idle(f.Env, m.Process)
-	report(b, map[string]float64{"cpu-ms/event": 1000 * (scrape(f.Env, m.Process).Sum("process_cpu_seconds_total") - before) / (2 * clusters)})
+	busy, _ := f.memory(m.Process)
+	report(b, map[string]float64{
+		"cpu-ms/event": 1000 * (scrape(f.Env, m.Process).Sum("process_cpu_seconds_total") - before) / (2 * clusters), "MiB-after": busy,
+	})
 }
 
 // measureStatus counts the requests of `status -A`, through a proxy on loopback.

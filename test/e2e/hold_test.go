@@ -29,8 +29,8 @@ func TestPoolsWaitForAControlPlaneThatProvisionsOrUpgrades(t *testing.T) {
 		}
 		set := deployment.Set(v131)
 		e.Eventually(e.Condition(set, v1alpha1.MachinesCreatedCondition)).Should(held("is provisioning"))
-		e.Eventually(func() clusterv1.Conditions { return drive.Read(e.Env, set).GetV1Beta1Conditions() }).Should(ContainElement(And(
-			HaveField("Type", clusterv1.MachinesCreatedV1Beta1Condition), HaveField("Message", ContainSubstring("is provisioning")))))
+		e.Eventually(func() *clusterv1.MachineSet { return drive.Read(e.Env, set) }).Should(HaveField("GetV1Beta1Conditions()", ContainElement(And(
+			HaveField("Type", clusterv1.MachinesCreatedV1Beta1Condition), HaveField("Message", ContainSubstring("is provisioning"))))))
 		e.Eventually(control.Names).Should(HaveLen(1))
 		for _, p := range pools {
 			e.Expect(p.Machines()).To(BeEmpty())

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -53,16 +54,18 @@ func TestMain(m *testing.M) {
 	ctrl.SetLogger(logr.Discard())
 	format.MaxDepth = 3
 	code := m.Run()
-	for _, s := range []*shared{instead, beside} {
-		if s.sandbox == nil {
-			continue
-		}
-		if err := s.sandbox.Stop(); err != nil {
-			fmt.Fprintln(os.Stderr, "stopping the sandbox:", err)
-			code = 1
-		}
+	if err := errors.Join(instead.stop(), beside.stop()); err != nil {
+		fmt.Fprintln(os.Stderr, "stopping the sandbox:", err)
+		code = 1
 	}
 	os.Exit(code)
+}
+
+func (s *shared) stop() error {
+	if s.sandbox == nil {
+		return nil
+	}
+	return s.sandbox.Stop()
 }
 
 func (s *shared) get(t *testing.T) *sandbox.Sandbox {

@@ -10,9 +10,12 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilyaml "sigs.k8s.io/cluster-api/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
@@ -102,4 +105,29 @@ func TestTiltFindsWhatItNeeds(t *testing.T) {
 		e.Expect(obj.GetLabels()).To(HaveKeyWithValue("cluster.x-k8s.io/provider", "addon-"+provider.Name), obj.GetName())
 	}
 	e.Expect(string(e.file("config/manager/manager.yaml"))).To(ContainSubstring("image: " + provider.Config.Image + ":"))
+}
+
+func TestUninstallingStrictWebhooksLeavesNothingWaiting(t *testing.T) {
+	// This removes the add-on from a whole management cluster, so it has one to itself.
+	own := &shared{coreGates: sandbox.Instead}
+	t.Cleanup(func() { NewWithT(t).Expect(own.stop()).To(Succeed()) })
+	e := own.namespace(t).startManager(sandbox.ManagerOptions{Gates: sandbox.AllGates, FailurePolicy: "Fail"})
+	p := e.Provisioning(cloud.ManagedControlPlane, "a", v131).Pool("w", v131, 1)
+	e.Eventually(e.Condition(p.Set(v131), v1alpha1.MachinesCreatedCondition)).Should(held())
+
+	replicas := func(ready int) {
+		deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.AddonNamespace, Name: "capi-preflight-controller-manager"}}
+		e.Must(e.Client.Status().Patch(e.Ctx, deployment, cloud.MergePatch(cloud.Fields{"status": cloud.Fields{"replicas": ready, "readyReplicas": ready}})))
+	}
+	replicas(2)
+	e.Expect(e.shell("clusterctl preflight cleanup")).To(failsWith("the manager is running"))
+	replicas(0)
+	e.Must(e.manager.Kill())
+	e.Expect(e.shell("clusterctl preflight cleanup")).To(prints("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"))
+	e.Eventually(p.Names).Should(HaveLen(1))
+	e.Eventually(e.traces).Should(BeEmpty())
+
+	e.Expect(e.Kubectl("delete", "-f", filepath.Join(e.Sandbox.Paths.Root, "config/crd/bases"))).To(HaveField("Code", 0))
+	e.Expect(e.cli("status", "a")).To(prints("would be held, but the add-on is not holding it"))
+	e.Expect(e.cli("cleanup")).To(prints("No trace"))
 }

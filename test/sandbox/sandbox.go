@@ -132,7 +132,7 @@ func (s *Sandbox) startAPIServer(context.Context) error {
 	server := plane.GetAPIServer()
 	// A directory and a port of our own outlive a restart.
 	server.Path, server.CertDir = s.Paths.Server("kube-apiserver"), s.Dir
-	server.SecureServing.Address, server.SecureServing.Port = loopback, strconv.Itoa(freePort())
+	server.Address, server.Port = loopback, strconv.Itoa(freePort())
 	// No node controller runs here to lift the not-ready taint. ServiceAccounts are checked, as usual.
 	server.Configure().Set("disable-admission-plugins", "TaintNodesByCondition").Set("shutdown-watch-termination-grace-period", "1s")
 

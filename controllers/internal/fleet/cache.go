@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/rest"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,17 +22,21 @@ import (
 const providerField = "providerRef"
 
 // CacheOptions returns the options that a Fleet needs of its manager's cache.
-func CacheOptions(namespace string) cache.Options {
+func CacheOptions(config *rest.Config, namespace string) (cache.Options, error) {
+	streamer, err := newStreamer(config, namespace)
+	if err != nil {
+		return cache.Options{}, err
+	}
 	ofHooks, err := labels.Parse(v1alpha1.HookLabel)
 	runtime.Must(err)
-	options := cache.Options{DefaultTransform: trim, ByObject: map[client.Object]cache.ByObject{
+	options := cache.Options{DefaultTransform: trim, NewInformer: streamer.newInformer, ByObject: map[client.Object]cache.ByObject{
 		&batchv1.Job{}:  {Label: ofHooks},
 		&corev1.Event{}: {Field: fields.SelectorFromSet(fields.Set{"involvedObject.kind": "Job", "reason": "FailedCreate"})},
 	}}
 	if namespace != "" {
 		options.DefaultNamespaces = map[string]cache.Config{namespace: {}}
 	}
-	return options
+	return options, nil
 }
 
 // members are the kinds that belong to a Cluster.

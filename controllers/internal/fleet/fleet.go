@@ -111,7 +111,11 @@ func (f *Fleet) ObserveOwner(ctx context.Context, m *clusterv1.Machine, live Kin
 	}
 	c, err := f.Observe(ctx, observe.ClusterKey(m), live|LiveClusterIfMissing)
 	if c != nil && c.Set(owner) == nil {
-		c, err = f.Observe(ctx, observe.ClusterKey(m), live|LiveClusterIfMissing|LiveDeployments|LiveSets)
+		var owners []client.Object
+		if owners, err = f.liveOwners(ctx, m); err != nil {
+			return nil, client.IgnoreNotFound(err)
+		}
+		c, err = f.Observe(ctx, observe.ClusterKey(m), live|LiveClusterIfMissing, owners...)
 	}
 	if c == nil {
 		return nil, err
@@ -120,6 +124,18 @@ func (f *Fleet) ObserveOwner(ctx context.Context, m *clusterv1.Machine, live Kin
 		return set, nil
 	}
 	return nil, nil
+}
+
+// liveOwners returns a Machine's MachineSet and, if it has one, that one's MachineDeployment.
+func (f *Fleet) liveOwners(ctx context.Context, m *clusterv1.Machine) ([]client.Object, error) {
+	ms, md := &clusterv1.MachineSet{}, &clusterv1.MachineDeployment{}
+	if err := f.Live.Get(ctx, client.ObjectKey{Namespace: m.Namespace, Name: observe.ControllerName(m, "MachineSet")}, ms); err != nil {
+		return nil, err
+	}
+	if name := observe.ControllerName(ms, "MachineDeployment"); name != "" {
+		return []client.Object{ms, md}, f.Live.Get(ctx, client.ObjectKey{Namespace: m.Namespace, Name: name}, md)
+	}
+	return []client.Object{ms}, nil
 }
 
 // ClusterOfControlPlane returns the key of the Cluster that refers to a control plane, or a zero one.

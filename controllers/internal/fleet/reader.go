@@ -2,10 +2,14 @@ package fleet
 
 import (
 	"context"
+	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -24,7 +28,8 @@ const (
 	LiveDeployments
 	LiveSets
 	LiveMachinePools
-	LiveMachines
+	// LiveRemediating covers the Machines that Cluster API deletes in quick succession.
+	LiveRemediating
 
 	Cached Kinds = 0
 )
@@ -53,15 +58,38 @@ func (r reader) Get(ctx context.Context, key client.ObjectKey, obj client.Object
 	return r.fleet.Client.Get(ctx, key, obj, options...)
 }
 
+// List reads live by getting each object that the cache knows of. A live list would find one that
+// is an instant old too, but the API server may answer it by decoding the whole namespace.
 func (r reader) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
-	if r.live&kindOf(list) == 0 {
-		return r.fleet.Client.List(ctx, list, options...)
+	if err := r.fleet.Client.List(ctx, list, options...); err != nil || r.live&kindOf(list) == 0 {
+		return err
 	}
-	// The API server has no such field selector, but Cluster API's webhooks copy the field to a label.
-	o := (&client.ListOptions{}).ApplyOptions(options)
-	cluster, _ := o.FieldSelector.RequiresExactMatch(observe.ClusterNameField)
-	return r.fleet.Live.List(ctx, list, client.InNamespace(o.Namespace), client.MatchingLabels{clusterv1.ClusterNameLabel: cluster})
+	items, err := meta.ExtractList(list)
+	if err != nil {
+		return err
+	}
+	reads, ctx := errgroup.WithContext(ctx)
+	reads.SetLimit(parallelReads)
+	for i, item := range items {
+		if m, ok := item.(*clusterv1.Machine); ok && !observe.Remediating(m) {
+			continue
+		}
+		reads.Go(func() error {
+			stored := blank(item.(client.Object))
+			err := r.fleet.Live.Get(ctx, client.ObjectKeyFromObject(item.(client.Object)), stored)
+			if items[i] = stored; err != nil {
+				items[i] = nil
+			}
+			return client.IgnoreNotFound(err)
+		})
+	}
+	if err := reads.Wait(); err != nil {
+		return err
+	}
+	return meta.SetList(list, slices.DeleteFunc(items, func(item runtime.Object) bool { return item == nil }))
 }
+
+const parallelReads = 8
 
 func kindOf(list client.ObjectList) Kinds {
 	switch list.(type) {
@@ -72,7 +100,7 @@ func kindOf(list client.ObjectList) Kinds {
 	case *clusterv1.MachinePoolList:
 		return LiveMachinePools
 	case *clusterv1.MachineList:
-		return LiveMachines
+		return LiveRemediating
 	}
 	return Cached
 }

@@ -22,6 +22,9 @@ import (
 
 func clone[T client.Object](obj T) T { return obj.DeepCopyObject().(T) }
 
+// blank returns an empty object of the same type. Reading into a full one would leave stale fields.
+func blank[T client.Object](obj T) T { return reflect.New(reflect.TypeOf(obj).Elem()).Interface().(T) }
+
 // Patch applies change to a copy of a cached object and, if that made a difference, writes it. The
 // write fails with a conflict if the object has moved on, since change was decided on the old one.
 func Patch[T client.Object](ctx context.Context, f *Fleet, cached T, change func(T)) (written bool, err error) {
@@ -54,7 +57,7 @@ func PatchStatus[T client.Object](ctx context.Context, f *Fleet, cached T, chang
 		return before, nil
 	}
 	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		stored := reflect.New(reflect.TypeOf(cached).Elem()).Interface().(T)
+		stored := blank(cached)
 		if err := f.Live.Get(ctx, client.ObjectKeyFromObject(cached), stored); err != nil {
 			return err
 		}

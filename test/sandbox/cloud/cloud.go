@@ -25,7 +25,7 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 )
 
-// Stalled, on a control plane, keeps it where it is: provisioning, or in mid-upgrade.
+// Stalled on a control plane keeps it where it is: provisioning, or in mid-upgrade.
 const Stalled = "sandbox.test/stalled"
 
 // Cloud is the running simulation.

@@ -21,6 +21,7 @@ const (
 	infrastructure = "infrastructure.cluster.x-k8s.io"
 )
 
+// The providers' kinds.
 var (
 	// KubeadmControlPlane and KubeadmConfig have their real CRDs, with no real manager behind them.
 	KubeadmControlPlane = Kind{controlPlane, "v1beta2", "KubeadmControlPlane"}

@@ -13,10 +13,10 @@ import (
 )
 
 const (
-	// NamespaceLabel, on a Node, is the namespace of its Machine.
+	// NamespaceLabel on a Node is the namespace of its Machine.
 	NamespaceLabel = "sandbox.test/namespace"
 
-	// Outcome, on a Job's Pod, is the phase that it is to reach: Failed, or Running for one that
+	// Outcome on a Job's Pod is the phase that it is to reach: Failed, or Running for one that
 	// hangs. Without it, the Pod succeeds.
 	Outcome = "sandbox.test/outcome"
 )

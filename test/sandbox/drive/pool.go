@@ -16,7 +16,7 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
 )
 
-// PoolLabel, on a pool and its Machines, is the pool's name.
+// PoolLabel on a pool and its Machines is the pool's name.
 const PoolLabel = "pool"
 
 // Pool is a MachineDeployment or a standalone MachineSet. Its objects are handles.
