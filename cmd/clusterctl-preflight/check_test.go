@@ -112,6 +112,7 @@ func TestInputThatCannotBeJudgedIsNamedAndNeverPasses(t *testing.T) {
 		`"1.x" is not a version`:                 strings.Replace(fixed, "v1.31.0", "1.x", 1),
 		`is a "---" missing?`:                    strings.ReplaceAll(fixed, "---\n", ""),
 		"the document that starts on line 11":    strings.Replace(fixed, "  version: v1.31.2", "\tversion: [", 1),
+		"missing or in the wrong case":           strings.Replace(fixed, "kind: MachineDeployment", "kind: Machinedeployment", 1),
 		"neither v1beta1 nor v1beta2":            strings.Replace(fixed, "v1beta1", "v1alpha4", 1),
 		"MachineDeployment behind differs from":  fixed + "---\n" + sample,
 		"nothing to check: the input has no":     "# empty\n",

@@ -79,6 +79,8 @@ func decodeKind(u *unstructured.Unstructured) (client.Object, error) {
 			err = fmt.Errorf("%w; it has the unexpanded variable %s", err, variable)
 		}
 		return obj, err
+	case gvk.Group == clusterv1.GroupVersion.Group && misspeltKind(gvk.Kind):
+		return nil, errors.New("its kind is missing or in the wrong case")
 	case gvk == v1alpha1.GroupVersion.WithKind("PreflightPolicy"):
 		return decodePolicy(u)
 	case strings.HasSuffix(gvk.Kind, "ControlPlane") || strings.HasSuffix(gvk.Group, "."+clusterv1.GroupVersion.Group) && isProviderKind(gvk.Group, gvk.Kind):
@@ -86,6 +88,16 @@ func decodeKind(u *unstructured.Unstructured) (client.Object, error) {
 		return u, err
 	}
 	return nil, nil
+}
+
+// misspeltKind keeps a pool from being passed over as an unrelated kind.
+func misspeltKind(kind string) bool {
+	for known := range decoders {
+		if strings.EqualFold(strings.TrimSpace(kind), known) {
+			return true
+		}
+	}
+	return kind == ""
 }
 
 // isProviderKind picks what a Cluster or a pool may refer to: control planes and bootstrap templates.

@@ -55,8 +55,6 @@ func TestStatusExplainsEachHoldWithCommandsThatClearIt(t *testing.T) {
 	e.Expect(detail.Stdout).NotTo(ContainSubstring("\x1b"), "no colour into a pipe, and none from users' text")
 	e.Expect(e.cli("status", "a", "-o", "yaml")).To(prints("heldBy: add-on", "check: KubeadmVersionSkew", "lasting: true"))
 	e.Expect(e.cli("status", "absent")).To(failsWith("there is no Cluster absent"))
-	e.Expect(e.Run(e.Command(e.Sandbox.Paths.Bin("clusterctl"), "describe", "cluster", "a", "-n", e.Namespace, "--show-conditions", "all"))).
-		To(prints("Upgradeable", "PoolPaused", "MachinesCreated", "PreflightChecksPassed", "* KubeadmVersionSkew: kubeadm at v1.31.0"))
 
 	e.Expect(commands(detail)).To(HaveLen(3))
 	for _, command := range commands(detail) {
@@ -64,6 +62,18 @@ func TestStatusExplainsEachHoldWithCommandsThatClearIt(t *testing.T) {
 	}
 	p.Settle(1, v132)
 	e.Expect(e.cli("status", "a")).To(prints("can grow"))
+
+	// clusterctl shows a cluster's pools only once it has a worker.
+	p.SetPaused(true)
+	e.Annotate(p.Object, holdKey, "")
+	p.Scale(2)
+	e.Eventually(func() drive.Output {
+		return e.shell("clusterctl describe cluster a --show-conditions all -n " + e.Namespace)
+	}).Should(HaveField("Stdout", And(
+		MatchRegexp(`Upgradeable +True +Upgradeable +\w+ +The control plane may go to v1.33`),
+		MatchRegexp(`PoolPaused +True +Paused +\w+ +\* Paused since`),
+		MatchRegexp(`PreflightChecksPassed +False +PreflightCheckFailed +\w+ +\* ExternalHold: MachineDeployment w`),
+		MatchRegexp(`MachinesCreated +False +PreflightCheckFailed +\w+ +\* ExternalHold`))))
 }
 
 func TestThePluginWorksWhereTheManagerIsNotInstalled(t *testing.T) {

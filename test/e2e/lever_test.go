@@ -100,7 +100,7 @@ func TestReleaseRestoresWhatTheOwnerWants(t *testing.T) {
 	e := start(t, checksOnly)
 	c := e.ManagedCluster("a", v1311)
 	onDelete := c.Pool("on-delete", v131, 1, drive.OnDelete).Settle(1, v131)
-	unset := c.Standalone("unset", v131, 0).Object
+	unset := c.Standalone("unset", v131, 0, drive.Annotated("note", "mine")).Object
 	disabled := c.Standalone("disabled", v131, 1, drive.Annotated(lever, "true"))
 	enabledMeanwhile := c.Standalone("enabled", v131, 0, drive.Annotated(lever, "true")).Object
 	appliedOnClient, appliedOnServer := c.Standalone("client", v131, 0).Object, c.Standalone("server", v131, 0).Object
@@ -126,7 +126,7 @@ func TestReleaseRestoresWhatTheOwnerWants(t *testing.T) {
 	for obj, want := range map[client.Object]OmegaMatcher{
 		old:              HaveKeyWithValue(lever, "true"),
 		current:          HaveKeyWithValue(lever, "false"),
-		unset:            Not(HaveKey(lever)),
+		unset:            Equal(map[string]string{"note": "mine"}),
 		disabled.Object:  HaveKeyWithValue(lever, "true"),
 		enabledMeanwhile: HaveKeyWithValue(lever, "false"),
 		appliedOnClient:  HaveKeyWithValue(lever, "true"),

@@ -75,3 +75,25 @@ func TestAClusterOutsideTheWatchFilterIsLeftAlone(t *testing.T) {
 	e.Must(e.Patch(c.Object, cloud.Fields{"metadata": cloud.Fields{"labels": cloud.Fields{clusterv1.WatchLabel: "blue"}}}))
 	e.Eventually(p.Passed).Should(held("is provisioning"))
 }
+
+func TestAnotherNamespaceIsLeftAlone(t *testing.T) {
+	// The webhooks still cover the test's namespace, and would refuse if they could not answer.
+	e := instead.namespace(t).startManager(sandbox.ManagerOptions{Gates: sandbox.AllGates, FailurePolicy: "Fail", Args: []string{"--namespace=elsewhere"}})
+	c := e.Provisioning(cloud.ManagedControlPlane, "a", v131)
+	p := c.Pool("w", v131, 0)
+	p.Scale(1)
+	e.Eventually(p.Names).Should(HaveLen(1))
+	e.Expect(c.TryUpgrade("v1.36.0")).To(Succeed())
+	e.Expect(e.traces()).To(BeEmpty())
+}
+
+func TestClusterAPIsIdentityCanBeSet(t *testing.T) {
+	e := start(t, hooksOnly, "--capi-service-account=elsewhere/capi-manager")
+	e.Hook("smoke", v1alpha1.PreSchedule)
+	c := e.ManagedCluster("a", v131)
+	c.Pool("unarmed", v131, 1).Settle(1, v131)
+
+	e.manager.Args = append(e.manager.Args, "--capi-service-account=capi-system/capi-manager")
+	e.restart(hooksOnly)
+	e.Eventually(e.hooks(c.Pool("armed", v131, 1).Object)).Should(mentions("PreSchedule hook smoke"))
+}

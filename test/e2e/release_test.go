@@ -56,7 +56,7 @@ func TestTheReleaseInstallsAndRunsOutsideTheCheckout(t *testing.T) {
 	e.startManager(sandbox.ManagerOptions{Gates: checksOnly, Path: filepath.Join(out, "manager")})
 	c := e.Provisioning(cloud.ManagedControlPlane, "a", v131)
 	p := c.Pool("w", v131, 1)
-	e.Eventually(p.Created).Should(held("is provisioning"))
+	e.Eventually(e.Condition(p.Set(v131), v1alpha1.MachinesCreatedCondition)).Should(held("is provisioning"))
 	e.Expect(in(plugin + " status a -n " + e.Namespace)).To(prints("HELD", "is provisioning"))
 	c.Finish()
 	p.Settle(1, v131)

@@ -21,7 +21,7 @@ const (
 // Violation is a write that broke a promise.
 type Violation struct {
 	Promise Promise
-	// At is when the add-on should have acted: for a hook, at the Machine's creation.
+	// At is when the add-on should have acted. For a hook, that is the write that left its Machine unguarded.
 	At     time.Time
 	Detail string
 }
@@ -37,7 +37,8 @@ type world struct {
 	objects map[string]map[string]*Object
 	// changed is when a control plane's versions, or a pool's replicas, last changed.
 	changed map[string]time.Time
-	born    map[string]time.Time
+	// born is when a Machine was created, and untainted when its spec first had no taint.
+	born, untainted map[string]time.Time
 	// hooked holds "<machine key>/<point>" for each Job that has completed.
 	hooked     map[string]bool
 	violations []Violation
@@ -45,7 +46,10 @@ type world struct {
 
 // Check replays a history. It returns the violations, and what has not settled at its end.
 func Check(writes []Write) (violations []Violation, unsettled []string) {
-	w := &world{objects: map[string]map[string]*Object{}, changed: map[string]time.Time{}, born: map[string]time.Time{}, hooked: map[string]bool{}}
+	w := &world{
+		objects: map[string]map[string]*Object{}, hooked: map[string]bool{},
+		changed: map[string]time.Time{}, born: map[string]time.Time{}, untainted: map[string]time.Time{},
+	}
 	for _, resource := range recorded {
 		w.objects[resource] = map[string]*Object{}
 	}
@@ -111,6 +115,9 @@ func (w *world) machine(key string, before, m *Object) {
 	set := w.objects["machinesets"][setKey]
 	if set == nil {
 		return
+	}
+	if len(m.Spec.Taints) == 0 && w.untainted[key].IsZero() {
+		w.untainted[key] = w.now
 	}
 	why := w.cannotJoin(m, m.Spec.Version, m.Spec.Bootstrap.ConfigRef.Kind == "KubeadmConfig")
 	if before == nil {
@@ -200,7 +207,7 @@ func (w *world) node(name string, before, node *Object) {
 		return !slices.ContainsFunc(n.Spec.Taints, func(t struct{ Effect string }) bool { return t.Effect == "NoSchedule" })
 	}
 	if takesPods(node) && !takesPods(before) && !node.Spec.Unschedulable && !w.hooked[key+"/PreSchedule"] {
-		w.violate(HooksFirst, w.born[key], "the Node of %s takes Pods before its PreSchedule hook", key)
+		w.violate(HooksFirst, w.untainted[key], "the Node of %s takes Pods before its PreSchedule hook", key)
 	}
 	if node.Spec.Unschedulable && !before.Spec.Unschedulable && !w.hooked[key+"/PreDrain"] {
 		w.violate(HooksFirst, w.born[key], "the Node of %s was cordoned before its PreDrain hook", key)
