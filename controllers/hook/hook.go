@@ -76,7 +76,7 @@ func (r *Reconciler) reconcile(ctx context.Context, c *observe.Cluster, outcome 
 
 // erase releases all our hooks on an object, and removes what we know of them.
 func (p pass) erase(ctx context.Context, obj fleet.Conditioned) error {
-	if observe.Frozen(obj) {
+	if observe.Frozen(obj) || !traced(obj) {
 		return nil
 	}
 	if written, err := fleet.Patch(ctx, p.Fleet, obj, func(obj fleet.Conditioned) { Erase(obj) }); written || err != nil {

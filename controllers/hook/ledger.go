@@ -94,6 +94,19 @@ func (l *ledger) drop(over func(*preflight.Run) bool) {
 	})
 }
 
+// traced reports whether hooks may have left anything on an object. Most Machines have nothing, and
+// every change to one of them is a pass over them all, so they are not even copied.
+func traced(obj fleet.Conditioned) bool {
+	for key, value := range obj.GetAnnotations() {
+		if value == v1alpha1.HookOwner || strings.Contains(key, v1alpha1.Group) {
+			return true
+		}
+	}
+	m, isMachine := obj.(*clusterv1.Machine)
+	return isMachine && (slices.Contains(m.Spec.Taints, taint) || slices.Contains(m.Spec.ReadinessGates, observe.HookGate)) ||
+		conditions.Has(obj, v1alpha1.LifecycleHooksSucceededCondition)
+}
+
 // Erase releases every hook of ours on an object, and removes all that hooks have put on it but
 // their condition. Other owners' hooks stay.
 func Erase(obj client.Object) {

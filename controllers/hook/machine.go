@@ -35,7 +35,7 @@ func (p pass) tendSet(ctx context.Context, set *observe.Set, hooks []*v1alpha1.M
 		errs  []error
 	)
 	for _, m := range set.Machines {
-		if !observe.Frozen(m) {
+		if !observe.Frozen(m) && (len(hooks) > 0 || set.Pool.Paused() || traced(m)) {
 			found, err := p.tendMachine(ctx, m, machineSubject(m, set.Pool, hooks, deletions[m.Name]))
 			waits, errs = append(waits, found...), append(errs, err)
 		}

@@ -20,18 +20,22 @@ import (
 // with and without the add-on alternate, each in a new namespace.
 func BenchmarkScaleUp(b *testing.B) {
 	root := start(b, sandbox.Beside)
-	var with, without []time.Duration
+	var with, without, ourCPU []time.Duration
 	for round := range 10 {
 		e := drive.New(root.Ctx, root.Gomega, root.Sandbox, fmt.Sprint("round", round))
 		if round%4 == 0 || round%4 == 3 {
 			without = append(without, timeScaleUp(e))
 		} else {
-			withManager(e, func(*sandbox.Manager) { with = append(with, timeScaleUp(e)) })
+			withManager(e, func(m *sandbox.Manager) {
+				with = append(with, timeScaleUp(e))
+				ourCPU = append(ourCPU, time.Duration(scrape(e, m.Process).Sum("process_cpu_seconds_total")*float64(time.Second)))
+			})
 		}
 	}
 	b.Logf("with the add-on %v, without %v", with, without)
 	report(b, map[string]float64{
-		"ms-with": ms(median(with)), "ms-without": ms(median(without)), "percent-slower": 100 * (float64(median(with))/float64(median(without)) - 1),
+		"cpu-ms-ours": ms(median(ourCPU)),
+		"ms-with":     ms(median(with)), "ms-without": ms(median(without)), "percent-slower": 100 * (float64(median(with))/float64(median(without)) - 1),
 	})
 }
 

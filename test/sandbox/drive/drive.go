@@ -14,11 +14,15 @@ import (
 	"github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
+	toolswatch "k8s.io/client-go/tools/watch"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -183,11 +187,39 @@ func (e *Env) Count(kind cloud.Kind) int {
 	return len(list.Items)
 }
 
-// Watch reports each object of a kind in the namespace, and then every change.
+// Watch reports each object of a kind in the namespace, and then every change. The API server drops
+// a watch that falls behind, as one may on a busy machine, so this one resumes.
 func (e *Env) Watch(list client.ObjectList) watch.Interface {
-	// A watch from the latest version waits for etcd's progress reports, which an older etcd lacks.
-	w, err := e.Client.Watch(e.Ctx, list, &client.ListOptions{Namespace: e.Namespace, Raw: &metav1.ListOptions{ResourceVersion: "0"}})
+	now := list.DeepCopyObject().(client.ObjectList)
+	e.Must(e.Client.List(e.Ctx, now, client.InNamespace(e.Namespace)))
+	changes, err := toolswatch.NewRetryWatcherWithContext(e.Ctx, now.GetResourceVersion(), &toolscache.ListWatch{
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			return e.Client.Watch(ctx, list, &client.ListOptions{Namespace: e.Namespace, Raw: &options})
+		},
+	})
 	e.Must(err)
+
+	events := make(chan watch.Event, 10000)
+	e.Must(meta.EachListItem(now, func(obj runtime.Object) error {
+		events <- watch.Event{Type: watch.Added, Object: obj}
+		return nil
+	}))
+	w := watch.NewProxyWatcher(events)
+	go func() {
+		defer close(events)
+		defer changes.Stop()
+		for {
+			select {
+			case event, open := <-changes.ResultChan():
+				if !open {
+					return
+				}
+				events <- event
+			case <-w.StopChan():
+				return
+			}
+		}
+	}()
 	return w
 }
 
