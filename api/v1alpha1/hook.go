@@ -85,6 +85,10 @@ const (
 	HookTimedOutReason = "HookTimedOut"
 )
 
+// InvalidJobReason, on a MachineHook's Active condition, means that its stored Pod template does not
+// decode. The hook is armed, and its Jobs cannot start.
+const InvalidJobReason = "InvalidJob"
+
 // Reasons of the other events of hooks.
 const (
 	HookStartedEvent   = "HookStarted"

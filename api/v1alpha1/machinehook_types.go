@@ -74,12 +74,16 @@ type HookJob struct {
 	// +optional
 	// +kubebuilder:default=2
 	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=2147483647
 	BackoffLimit *int32 `json:"backoffLimit,omitempty"`
 
 	// mountWorkloadKubeconfig mounts the admin kubeconfig of the Machine's cluster in every
 	// container, and points KUBECONFIG at it.
 	// +optional
 	MountWorkloadKubeconfig bool `json:"mountWorkloadKubeconfig,omitempty"`
+
+	// DecodeError is set by UnmarshalJSON, and never stored.
+	DecodeError string `json:"-"`
 }
 
 // MachineHookSpec says when a hook runs, and what it does.
@@ -107,6 +111,7 @@ type MachineHookSpec struct {
 	// +optional
 	// +kubebuilder:default=600
 	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=2147483647
 	TimeoutSeconds int32 `json:"timeoutSeconds,omitempty"`
 
 	// failurePolicy is Block, which keeps the step waiting after a failure or a timeout, or Continue.

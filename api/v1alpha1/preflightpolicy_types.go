@@ -44,6 +44,8 @@ type Selection struct {
 type SelectionStatus struct {
 	// selectedPools is the number of pools that both selectors match.
 	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=2147483647
 	SelectedPools *int32 `json:"selectedPools,omitempty"`
 
 	// conditions holds the Active condition.
@@ -84,6 +86,7 @@ type PreflightPolicySpec struct {
 	// ended for you. Where no policy sets it, the limit is 7 days.
 	// +optional
 	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=2147483647
 	MaxPauseSeconds *int32 `json:"maxPauseSeconds,omitempty"`
 
 	// checks sets the action of single checks. A check that no policy lists is enforced.

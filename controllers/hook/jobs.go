@@ -87,6 +87,9 @@ func (p pass) ensureJob(ctx context.Context, s *subject, run *preflight.Run, h *
 	if job := p.jobs.of(s.obj, run); job != nil {
 		return p.podRefusal(ctx, job)
 	}
+	if problem := h.Spec.Job.Validate(); problem != nil {
+		return problem.Error(), nil
+	}
 	// The Job before may have been skipped or have timed out, and still be stopping.
 	step := stepID(s.obj, run.Point)
 	if slices.ContainsFunc(p.jobs.items, func(job batchv1.Job) bool {

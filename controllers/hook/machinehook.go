@@ -9,12 +9,8 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	kjson "sigs.k8s.io/json"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/admit"
@@ -25,49 +21,33 @@ import (
 )
 
 func (r *Reconciler) setupStatus() error {
-	return r.SelectorController("machinehook", &v1alpha1.MachineHook{}, &v1alpha1.MachineHookList{}).Complete(reconcile.Func(r.reconcileStatus))
+	return fleet.Selectors[*v1alpha1.MachineHook]{Kind: &v1alpha1.MachineHook{}, On: r.Gates.Hooks, Obstacle: r.obstacle, Gone: metrics.ForgetHook}.Run(r.Fleet, "machinehook")
 }
 
-// reconcileStatus reports what a MachineHook selects, and whether it can be enforced.
-func (r *Reconciler) reconcileStatus(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
-	h := &v1alpha1.MachineHook{}
-	if err := r.Client.Get(ctx, request.NamespacedName, h); apierrors.IsNotFound(err) {
-		metrics.ForgetHook(request.Namespace, request.Name)
-		return ctrl.Result{}, nil
-	} else if err != nil {
-		return ctrl.Result{}, err
-	}
-	pools, err := r.SelectedPools(ctx, h)
-	if err != nil {
-		return ctrl.Result{}, err
-	}
-	var missing string
-	if gate := observe.MissingGate(h.Spec.Point, r.Gates); gate != "" {
-		missing = "the add-on's " + gate
-	} else if atPreSchedule(h) && len(pools) > 0 {
-		if can, err := r.coreTakesTaints(ctx, pools[0]); err != nil {
-			return ctrl.Result{}, err
-		} else if !can {
-			missing = "Cluster API's " + coreTaintGate
+// obstacle returns why a MachineHook cannot be enforced on a pool that it selects.
+func (r *Reconciler) obstacle(ctx context.Context, h *v1alpha1.MachineHook, pool client.Object) (fleet.Obstacle, error) {
+	needs := func(gate string) fleet.Obstacle {
+		return fleet.Obstacle{
+			Reason:  v1alpha1.NotEnforceableReason,
+			Message: fmt.Sprintf("The hook is not enforceable, and is not armed: a %s hook needs %s feature gate", h.Spec.Point, gate),
 		}
 	}
-	var obstacle metav1.Condition
-	if missing != "" {
-		obstacle.Reason = v1alpha1.NotEnforceableReason
-		obstacle.Message = fmt.Sprintf("The hook is not enforceable, and is not armed: a %s hook needs %s feature gate", h.Spec.Point, missing)
+	if gate := observe.MissingGate(h.Spec.Point, r.Gates); gate != "" {
+		return needs("the add-on's " + gate), nil
 	}
-	return fleet.Result(fleet.Outcome{}, r.ReportSelection(ctx, h, r.Gates.Hooks, len(pools), obstacle))
-}
-
-// hasJob is all that is read of a MachineHook before its Pod template is known to decode.
-type hasJob struct {
-	Spec struct {
-		Job *struct{} `json:"job"`
-	} `json:"spec"`
+	if err := h.Spec.Job.Validate(); err != nil {
+		return fleet.Obstacle{Reason: v1alpha1.InvalidJobReason, Message: "Its Jobs cannot start: " + preflight.Quote(err.Error())}, nil
+	}
+	if atPreSchedule(h) && pool != nil {
+		if can, err := r.coreTakesTaints(ctx, pool); !can {
+			return needs("Cluster API's " + coreTaintGate), err
+		}
+	}
+	return fleet.Obstacle{}, nil
 }
 
 // validate refuses a hook that could not run, or whose Job its writer could not create.
-func (r *Reconciler) validate(ctx context.Context, review admit.Review[hasJob]) (admit.Decision, error) {
+func (r *Reconciler) validate(ctx context.Context, review admit.Review[v1alpha1.MachineHook]) (admit.Decision, error) {
 	if review.New.Spec.Job != nil || review.Old != nil && review.Old.Spec.Job != nil {
 		if may, err := r.mayCreateJobs(ctx, review); err != nil {
 			return admit.Decision{}, err
@@ -76,9 +56,8 @@ func (r *Reconciler) validate(ctx context.Context, review admit.Review[hasJob]) 
 		}
 	}
 
-	h := &v1alpha1.MachineHook{}
-	unknown, err := kjson.UnmarshalStrict(review.Object.Raw, h)
-	if err := errors.Join(append(unknown, err, h.Spec.Validate().ToAggregate())...); err != nil {
+	h := review.New
+	if err := errors.Join(h.Spec.Job.Validate(), h.Spec.Validate().ToAggregate()); err != nil {
 		return admit.Refuse("%v", err), nil
 	}
 	if h.Spec.Job == nil {
@@ -98,7 +77,7 @@ func (r *Reconciler) validate(ctx context.Context, review admit.Review[hasJob]) 
 	}
 }
 
-func (r *Reconciler) mayCreateJobs(ctx context.Context, review admit.Review[hasJob]) (bool, error) {
+func (r *Reconciler) mayCreateJobs(ctx context.Context, review admit.Review[v1alpha1.MachineHook]) (bool, error) {
 	user := review.UserInfo
 	access := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
 		User: user.Username, UID: user.UID, Groups: user.Groups, Extra: map[string]authorizationv1.ExtraValue{},

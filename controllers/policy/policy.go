@@ -5,10 +5,6 @@ package policy
 import (
 	"context"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/admit"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/fleet"
@@ -23,21 +19,7 @@ type Reconciler struct {
 // cannot afford, so it is on whatever the gates.
 func (r *Reconciler) Setup(s admit.Server) error {
 	admit.Validate(s, "preflightpolicy", true, validate)
-	return r.SelectorController("policy", &v1alpha1.PreflightPolicy{}, &v1alpha1.PreflightPolicyList{}).Complete(r)
-}
-
-// Reconcile counts the pools that a policy selects.
-func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
-	policy := &v1alpha1.PreflightPolicy{}
-	if err := r.Client.Get(ctx, request.NamespacedName, policy); err != nil {
-		return ctrl.Result{}, client.IgnoreNotFound(err)
-	}
-	pools, err := r.SelectedPools(ctx, policy)
-	if err != nil {
-		return ctrl.Result{}, err
-	}
-	on := r.Gates.Checks || r.Gates.UpgradeGuard
-	return fleet.Result(fleet.Outcome{}, r.ReportSelection(ctx, policy, on, len(pools), metav1.Condition{}))
+	return fleet.Selectors[*v1alpha1.PreflightPolicy]{Kind: &v1alpha1.PreflightPolicy{}, On: r.Gates.Checks || r.Gates.UpgradeGuard}.Run(r.Fleet, "policy")
 }
 
 func validate(_ context.Context, review admit.Review[v1alpha1.PreflightPolicy]) (admit.Decision, error) {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
 )
 
@@ -96,23 +97,42 @@ func (f *fleet) measureStart(b *testing.B) {
 // lastLife cuts a manager's log at its last start.
 func lastLife(log string) string { return log[strings.LastIndex(log, "Starting manager")+1:] }
 
-// measureEvent holds and releases one cluster after another, and takes the manager's CPU time for each.
+// measureEvent takes the manager's CPU time for a change to one cluster and for its undoing: a hold,
+// and a label by which a policy selects the cluster's pools.
 func (f *fleet) measureEvent(b *testing.B, m *sandbox.Manager) {
-	const clusters, key = 30, v1alpha1.HoldAnnotationPrefix + "bench"
-	before := scrape(f.Env, m.Process).Sum("process_cpu_seconds_total")
-	for i := 1; i <= clusters; i++ {
-		c := &clusterv1.Cluster{ObjectMeta: f.Meta(clusterName(i))}
+	const clusters, key, poll = 30, v1alpha1.HoldAnnotationPrefix + "bench", 50 * time.Millisecond
+	cpuPerChange := func(doAndUndo func(*clusterv1.Cluster)) float64 {
+		idle(f.Env, m.Process)
+		before := scrape(f.Env, m.Process).Sum("process_cpu_seconds_total")
+		for i := 1; i <= clusters; i++ {
+			doAndUndo(&clusterv1.Cluster{ObjectMeta: f.Meta(clusterName(i))})
+		}
+		idle(f.Env, m.Process)
+		return 1000 * (scrape(f.Env, m.Process).Sum("process_cpu_seconds_total") - before) / (2 * clusters)
+	}
+	policy := &v1alpha1.PreflightPolicy{ObjectMeta: f.Meta("bench")}
+	policy.Spec.ClusterSelector.MatchLabels = map[string]string{"bench": "in"}
+	f.Create(policy)
+	defer f.Delete(policy)
+
+	figures := map[string]float64{}
+	figures["cpu-ms/hold"] = cpuPerChange(func(c *clusterv1.Cluster) {
 		p := f.Deployment(&clusterv1.MachineDeployment{ObjectMeta: f.Meta(c.Name + "-2")})
 		f.Annotate(c, key, "")
-		f.Eventually(p.Passed).WithPolling(50 * time.Millisecond).Should(HavePrefix("False"))
+		f.Eventually(p.Passed).WithPolling(poll).Should(HavePrefix("False"))
 		f.Unannotate(c, key)
-		f.Eventually(p.Passed).WithPolling(50 * time.Millisecond).Should(HavePrefix("True"))
-	}
-	idle(f.Env, m.Process)
-	busy, _ := f.memory(m.Process)
-	report(b, map[string]float64{
-		"cpu-ms/event": 1000 * (scrape(f.Env, m.Process).Sum("process_cpu_seconds_total") - before) / (2 * clusters), "MiB-after": busy,
+		f.Eventually(p.Passed).WithPolling(poll).Should(HavePrefix("True"))
 	})
+	figures["cpu-ms/label"] = cpuPerChange(func(c *clusterv1.Cluster) {
+		relabel := func(value string, pools int) {
+			f.Must(f.Patch(c, cloud.Fields{"metadata": cloud.Fields{"labels": cloud.Fields{"bench": value}}}))
+			f.Eventually(func() *int32 { return drive.Read(f.Env, policy).Status.SelectedPools }).WithPolling(poll).Should(HaveValue(BeEquivalentTo(pools)))
+		}
+		relabel("in", 3)
+		relabel("out", 0)
+	})
+	figures["MiB-after"], _ = f.memory(m.Process)
+	report(b, figures)
 }
 
 // measureStatus counts the requests of `status -A`, through a proxy on loopback.

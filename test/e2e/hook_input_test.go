@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/feature"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
 )
@@ -55,7 +57,7 @@ func TestABadHookIsRefusedAtApply(t *testing.T) {
 	for spec, cause := range map[string]string{
 		pod(`{containers: []}`):                                            "containers: Required",
 		pod(`{containers: [{name: c}]}`):                                   "image: Required",
-		pod(`{containers: [{name: c, image: i, comand: [x]}]}`):            "spec.job.template.spec.containers[0].comand",
+		pod(`{containers: [{name: c, image: i, comand: [x]}]}`):            `spec.job is wrong: unknown field "template.spec.containers[0].comand"`,
 		pod(`{containers: [{name: c, image: i, command: x}]}`):             "command",
 		pod(`{restartPolicy: Always, containers: [{name: c, image: i}]}`):  "restartPolicy",
 		`{point: PreCordon}`:                                               "spec.point",
@@ -68,6 +70,40 @@ func TestABadHookIsRefusedAtApply(t *testing.T) {
 	e.Expect(apply(v1alpha1.PausedPoolHook, "{point: PreDrain}")).To(failsWith("paused-pool"))
 	e.Expect(apply("h", pod(`{containers: [{name: c, image: i}]}`))).To(HaveField("Code", 0))
 	e.Expect(e.Jobs()).To(BeEmpty())
+}
+
+func TestWhatWasStoredUncheckedIsNamedAndHarmsNoOtherPool(t *testing.T) {
+	// With no manager yet, there is no webhook: the order in which a GitOps tool may apply things.
+	e := instead.namespace(t)
+	store := func(kind, name, spec string) drive.Output {
+		return e.apply(fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {name: %s}\nspec: %s", v1alpha1.GroupVersion, kind, name, spec), "--validate=false")
+	}
+	const job = `{point: PreDrain, poolSelector: {matchLabels: {` + drive.PoolLabel + `: w}}, job: {template: {spec: {containers: [{name: c, image: i, %s}]}}}}`
+	e.Expect(store("MachineHook", "typed", fmt.Sprintf(job, "command: x"))).To(HaveField("Code", 0))
+	e.Expect(store("MachineHook", "worded", fmt.Sprintf(job, "resources: {limits: {cpu: lots}}"))).To(HaveField("Code", 0))
+	e.Expect(store("PreflightPolicy", "selector", `{poolSelector: {matchLabels: {"no spaces": a}}}`)).To(HaveField("Code", 0))
+	// All else that could fail to decode is for the schemas to refuse.
+	e.Expect(store("MachineHook", "long", `{point: PreDrain, timeoutSeconds: 9999999999}`)).To(failsWith("spec.timeoutSeconds"))
+	e.Expect(store("MachineHook", "often", `{point: PreDrain, job: {template: {}, backoffLimit: 9999999999}}`)).To(failsWith("spec.job.backoffLimit"))
+	e.Expect(store("PreflightPolicy", "long", `{maxPauseSeconds: 9999999999}`)).To(failsWith("spec.maxPauseSeconds"))
+
+	e.startManager(sandbox.ManagerOptions{Gates: sandbox.AllGates})
+	typed, worded := &v1alpha1.MachineHook{ObjectMeta: e.Meta("typed")}, &v1alpha1.MachineHook{ObjectMeta: e.Meta("worded")}
+	e.Eventually(e.Condition(typed, v1alpha1.ActiveCondition)).Should(says("False InvalidJob", "command"))
+	e.Eventually(e.Condition(worded, v1alpha1.ActiveCondition)).Should(says("False InvalidJob", "quantities must match"))
+	e.Eventually(e.Condition(&v1alpha1.PreflightPolicy{ObjectMeta: e.Meta("selector")}, v1alpha1.ActiveCondition)).Should(says("False InvalidSelector", "no spaces"))
+	e.Delete(worded)
+
+	c := e.ManagedCluster("a", v131)
+	e.Eventually(c.Pool("other", v132, 1).Created).Should(held("KubernetesVersionSkew"))
+	p := c.Pool("w", v131, 1).Settle(1, v131)
+	m := e.armed(p, v1alpha1.PreDrain.Annotation("typed"))[0]
+	e.Delete(m)
+	e.Eventually(e.hooks(m)).Should(says("False JobCannotStart", "spec.job is wrong"))
+	e.Expect(e.Jobs()).To(BeEmpty())
+
+	e.Expect(store("MachineHook", "typed", fmt.Sprintf(job, "command: [x]"))).To(HaveField("Code", 0))
+	e.Eventually(e.Jobs).Should(HaveLen(1))
 }
 
 func TestLongNamesAndUntrustedTextMakeAValidJob(t *testing.T) {

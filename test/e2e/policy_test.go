@@ -7,9 +7,11 @@ import (
 
 	. "github.com/onsi/gomega"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
 )
 
@@ -70,6 +72,36 @@ func TestTheStrictestPolicyWinsAtOnce(t *testing.T) {
 	e.Delete(other.Object)
 	e.Eventually(selected(loose)).Should(HaveValue(BeEquivalentTo(1)))
 	e.Expect(e.Kubectl("get", "preflightpolicy", "m-tight").Stdout).To(MatchRegexp(`POOLS +MAX SKEW.*\nm-tight +1 +1 +True`))
+}
+
+func TestAPolicysCountFollowsItsClustersAndPools(t *testing.T) {
+	e := start(t, checksOnly)
+	a, b := e.BareCluster("a", clusterv1.ClusterSpec{}), e.BareCluster("b", clusterv1.ClusterSpec{})
+	a.Pool("a1", v131, 0)
+	b.Pool("b1", v131, 0)
+	policy := e.policy("blue", v1alpha1.PreflightPolicySpec{Selection: v1alpha1.Selection{
+		ClusterSelector: metav1.LabelSelector{MatchLabels: map[string]string{"team": "blue"}},
+	}})
+	selects := func(pools int) {
+		e.EventuallyWithOffset(1, func() *int32 { return drive.Read(e.Env, policy).Status.SelectedPools }).Should(HaveValue(BeEquivalentTo(pools)))
+	}
+	assign := func(c *drive.Cluster, team string) {
+		e.Must(e.Patch(c.Object, cloud.Fields{"metadata": cloud.Fields{"labels": cloud.Fields{"team": team}}}))
+	}
+
+	selects(0)
+	assign(a, "blue")
+	selects(1)
+	standalone := a.Standalone("a2", v131, 0)
+	selects(2)
+	assign(b, "blue")
+	selects(3)
+	assign(a, "red")
+	selects(1)
+	drive.Edit(e.Env, policy, func(p *v1alpha1.PreflightPolicy) { p.Spec.Selection = v1alpha1.Selection{} })
+	selects(3)
+	e.Delete(standalone.Object)
+	selects(2)
 }
 
 func TestABadPolicyIsRefusedWithItsField(t *testing.T) {

@@ -151,6 +151,7 @@ spec:
                     default: 2
                     description: backoffLimit is how many times a failed Pod is retried.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0
                     type: integer
                   mountWorkloadKubeconfig:
@@ -244,6 +245,7 @@ spec:
                 description: timeoutSeconds runs from the moment the hook's turn comes,
                   over all attempts of its Job.
                 format: int32
+                maximum: 2147483647
                 minimum: 1
                 type: integer
             required:
@@ -318,6 +320,8 @@ spec:
                 description: selectedPools is the number of pools that both selectors
                   match.
                 format: int32
+                maximum: 2147483647
+                minimum: 0
                 type: integer
             type: object
         required:

@@ -162,6 +162,7 @@ spec:
                   maxPauseSeconds is how long a pool may be paused before that is reported. The pause is never
                   ended for you. Where no policy sets it, the limit is 7 days.
                 format: int32
+                maximum: 2147483647
                 minimum: 1
                 type: integer
               poolSelector:
@@ -285,6 +286,8 @@ spec:
                 description: selectedPools is the number of pools that both selectors
                   match.
                 format: int32
+                maximum: 2147483647
+                minimum: 0
                 type: integer
             type: object
         type: object

@@ -97,13 +97,13 @@ func (f *Fleet) Run(name string, job Job, extra ...source.Source) error {
 			}
 		}
 		metrics.Post(name, request.NamespacedName, outcome.samples)
-		return Result(outcome, err)
+		return result(outcome, err)
 	}))
 }
 
-// Result turns the end of a pass into a controller's result. Losing a race to another writer is
+// result turns the end of a pass into a controller's result. Losing a race to another writer is
 // not a fault: the pass is made again, on the newer object.
-func Result(outcome Outcome, err error) (ctrl.Result, error) {
+func result(outcome Outcome, err error) (ctrl.Result, error) {
 	if err == nil {
 		return ctrl.Result{RequeueAfter: outcome.RequeueAfter}, nil
 	}

@@ -2,21 +2,18 @@ package fleet
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 
-	"k8s.io/apimachinery/pkg/api/meta"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/klog/v2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
@@ -29,80 +26,72 @@ type Selector interface {
 	GetSelectionStatus() *v1alpha1.SelectionStatus
 }
 
-// SelectorController returns a controller for one of our kinds, which wakes when a selection may
-// have changed.
-func (f *Fleet) SelectorController(name string, kind Selector, list client.ObjectList) *builder.Builder {
-	inNamespace := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, obj client.Object) []ctrl.Request {
-		var requests []ctrl.Request
-		items := list.DeepCopyObject().(client.ObjectList)
-		if err := errors.Join(
-			f.Client.List(ctx, items, client.InNamespace(obj.GetNamespace()), client.UnsafeDisableDeepCopy),
-			meta.EachListItem(items, func(item runtime.Object) error {
-				requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKeyFromObject(item.(client.Object))})
-				return nil
-			}),
-		); err != nil {
-			ctrl.LoggerFrom(ctx).Error(err, "Could not list what may select an object", "object", klog.KObj(obj))
-		}
-		return requests
-	})
-	b := ctrl.NewControllerManagedBy(f.manager).Named(name).For(kind, builder.WithPredicates(Changed))
+// Obstacle is what keeps a resource from having its effect. The zero value is none.
+type Obstacle struct{ Reason, Message string }
+
+// Selectors keeps the status of every resource of one of our kinds.
+type Selectors[S Selector] struct {
+	Kind S
+	// On says whether the kind's gate is on. If not, the status is cleared.
+	On bool
+	// Obstacle, if set, is given a resource and one of the pools that it selects, or nil.
+	Obstacle func(ctx context.Context, resource S, pool client.Object) (Obstacle, error)
+	// Gone, if set, is told of a resource that no longer exists.
+	Gone func(client.ObjectKey)
+}
+
+// Run starts the controller.
+func (s Selectors[S]) Run(f *Fleet, name string) error {
+	c := &census{cache: f.Client, tallies: map[client.ObjectKey]*tally{}}
+	b := ctrl.NewControllerManagedBy(f.manager).Named(name).For(s.Kind, builder.WithPredicates(Changed))
 	for _, selectable := range []client.Object{&clusterv1.Cluster{}, &clusterv1.MachineDeployment{}, &clusterv1.MachineSet{}} {
-		b = b.Watches(selectable, inNamespace, builder.WithPredicates(predicate.LabelChangedPredicate{}))
+		b = b.Watches(selectable, handler.EnqueueRequestsFromMapFunc(c.changed), builder.WithPredicates(predicate.Or(predicate.LabelChangedPredicate{}, adopted)))
 	}
-	return b
+	return b.Complete(reconcile.Func(func(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
+		resource := blank(s.Kind)
+		err := f.Client.Get(ctx, request.NamespacedName, resource)
+		if apierrors.IsNotFound(err) {
+			if c.forget(request.NamespacedName); s.Gone != nil {
+				s.Gone(request.NamespacedName)
+			}
+			return ctrl.Result{}, nil
+		}
+		if err == nil && !observe.Frozen(resource) {
+			err = s.report(ctx, f, c, resource)
+		}
+		return result(Outcome{}, err)
+	}))
 }
 
-// SelectedPools returns the MachineDeployments and standalone MachineSets that a resource selects.
-func (f *Fleet) SelectedPools(ctx context.Context, s Selector) ([]client.Object, error) {
-	var (
-		clusters    clusterv1.ClusterList
-		deployments clusterv1.MachineDeploymentList
-		sets        clusterv1.MachineSetList
-	)
-	for _, list := range []client.ObjectList{&clusters, &deployments, &sets} {
-		if err := f.Client.List(ctx, list, client.InNamespace(s.GetNamespace()), client.UnsafeDisableDeepCopy); err != nil {
-			return nil, fmt.Errorf("listing the pools in %s: %w", s.GetNamespace(), err)
-		}
-	}
-	clusterLabels := map[string]map[string]string{}
-	for _, c := range clusters.Items {
-		clusterLabels[c.Name] = c.Labels
-	}
-	var pools []client.Object
-	for i := range deployments.Items {
-		pools = append(pools, &deployments.Items[i])
-	}
-	for i := range sets.Items {
-		if observe.ControllerName(&sets.Items[i], "MachineDeployment") == "" {
-			pools = append(pools, &sets.Items[i])
-		}
-	}
-	return slices.DeleteFunc(pools, func(pool client.Object) bool {
-		return !s.GetSelection().Selects(clusterLabels[observe.ClusterName(pool)], pool.GetLabels())
-	}), nil
-}
+// adopted passes a MachineSet that stops being a pool of its own, or starts.
+var adopted = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+	return observe.ControllerName(e.ObjectOld, "MachineDeployment") != observe.ControllerName(e.ObjectNew, "MachineDeployment")
+}}
 
-// ReportSelection writes the status of one of our resources, or clears it if its gate is off. An
-// obstacle, if it has a reason, is what keeps the resource from having its effect.
-func (f *Fleet) ReportSelection(ctx context.Context, s Selector, on bool, pools int, obstacle metav1.Condition) error {
-	if observe.Frozen(s) {
-		return nil
+func (s Selectors[S]) report(ctx context.Context, f *Fleet, c *census, resource S) error {
+	if !s.On {
+		_, err := PatchStatus(ctx, f, Selector(resource), ClearSelection)
+		return err
 	}
-	if errs := s.GetSelection().Validate(); len(errs) > 0 {
-		obstacle = metav1.Condition{Reason: v1alpha1.InvalidSelectorReason, Message: errs[0].Error()}
+	pools, example, err := c.count(ctx, resource)
+	if err != nil {
+		return err
+	}
+	var obstacle Obstacle
+	if errs := resource.GetSelection().Validate(); len(errs) > 0 {
+		obstacle = Obstacle{v1alpha1.InvalidSelectorReason, errs[0].Error()}
+	} else if s.Obstacle != nil {
+		if obstacle, err = s.Obstacle(ctx, resource, example); err != nil {
+			return err
+		}
 	}
 	active := metav1.Condition{Type: v1alpha1.ActiveCondition, Status: metav1.ConditionTrue, Reason: v1alpha1.ActiveReason}
 	if obstacle.Reason != "" {
 		active.Status, active.Reason, active.Message = metav1.ConditionFalse, obstacle.Reason, obstacle.Message
 	}
-	_, err := PatchStatus(ctx, f, s, func(s Selector) {
-		if !on {
-			ClearSelection(s)
-			return
-		}
-		s.GetSelectionStatus().SelectedPools = new(int32(pools))
-		conditions.Set(s, active)
+	_, err = PatchStatus(ctx, f, resource, func(resource S) {
+		resource.GetSelectionStatus().SelectedPools = new(int32(pools))
+		conditions.Set(resource, active)
 	})
 	return err
 }

@@ -4,6 +4,7 @@ package metrics
 import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 )
 
@@ -59,8 +60,8 @@ var (
 )
 
 // ForgetHook removes the series of a MachineHook that has gone.
-func ForgetHook(namespace, name string) {
-	labels := prometheus.Labels{"cluster_namespace": namespace, "hook": name}
+func ForgetHook(hook types.NamespacedName) {
+	labels := prometheus.Labels{"cluster_namespace": hook.Namespace, "hook": hook.Name}
 	HookRuns.DeletePartialMatch(labels)
 	HookDuration.DeletePartialMatch(labels)
 }
