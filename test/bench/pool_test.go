@@ -7,8 +7,9 @@ import (
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/apimachinery/pkg/util/sets"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
@@ -16,30 +17,36 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
 )
 
-// BenchmarkScaleUp times a scale-up that nothing holds, until its 100 Machines exist. The rounds
-// with and without the add-on alternate, each in a new namespace.
+// BenchmarkScaleUp times a scale-up that nothing holds, until its 100 Machines exist and until they
+// are all ready. After one round to warm up, those with and without the add-on alternate.
 func BenchmarkScaleUp(b *testing.B) {
 	root := start(b, sandbox.Beside)
-	var with, without, ourCPU []time.Duration
-	for round := range 10 {
+	timeScaleUp(root)
+	times := map[string][]time.Duration{}
+	for round := range 14 {
 		e := drive.New(root.Ctx, root.Gomega, root.Sandbox, fmt.Sprint("round", round))
+		measure := func(side string) {
+			created, ready := timeScaleUp(e)
+			times["created-"+side], times["ready-"+side] = append(times["created-"+side], created), append(times["ready-"+side], ready)
+		}
 		if round%4 == 0 || round%4 == 3 {
-			without = append(without, timeScaleUp(e))
+			measure("without")
 		} else {
-			withManager(e, func(m *sandbox.Manager) {
-				with = append(with, timeScaleUp(e))
-				ourCPU = append(ourCPU, time.Duration(scrape(e, m.Process).Sum("process_cpu_seconds_total")*float64(time.Second)))
-			})
+			withManager(e, func(*sandbox.Manager) { measure("with") })
 		}
 	}
-	b.Logf("with the add-on %v, without %v", with, without)
-	report(b, map[string]float64{
-		"cpu-ms-ours": ms(median(ourCPU)),
-		"ms-with":     ms(median(with)), "ms-without": ms(median(without)), "percent-slower": 100 * (float64(median(with))/float64(median(without)) - 1),
-	})
+	b.Log(times)
+	figures := map[string]float64{}
+	for _, until := range []string{"created", "ready"} {
+		with, without := median(times[until+"-with"]), median(times[until+"-without"])
+		figures["ms-"+until+"-with"], figures["ms-"+until+"-without"] = ms(with), ms(without)
+		figures["percent-slower-"+until] = 100 * (float64(with)/float64(without) - 1)
+	}
+	report(b, figures)
 }
 
-func timeScaleUp(e *drive.Env) time.Duration {
+func timeScaleUp(e *drive.Env) (created, ready time.Duration) {
+	const size = 100
 	c := e.ManagedCluster("a", v131)
 	p := c.Pool("w", v131, 0)
 	p.Set(v131)
@@ -47,25 +54,31 @@ func timeScaleUp(e *drive.Env) time.Duration {
 	machines := e.Watch(&clusterv1.MachineList{})
 	defer machines.Stop()
 
-	began := time.Now()
-	p.Scale(100)
-	for created, timeout := 0, time.After(5*time.Minute); created < 100; {
+	began, timeout := time.Now(), time.After(5*time.Minute)
+	p.Scale(size)
+	existing, working := sets.New[string](), sets.New[string]()
+	for len(working) < size {
 		select {
 		case event := <-machines.ResultChan():
 			e.Expect(event.Object).To(BeAssignableToTypeOf(&clusterv1.Machine{}))
-			if event.Type == watch.Added {
-				created++
+			m := event.Object.(*clusterv1.Machine)
+			if !existing.Has(m.Name) {
+				existing.Insert(m.Name)
+				created = time.Since(began)
+			}
+			if conditions.IsTrue(m, clusterv1.MachineReadyCondition) {
+				working.Insert(m.Name)
 			}
 		case <-timeout:
-			e.Expect(created).To(Equal(100))
+			e.Expect(working).To(HaveLen(size))
 		}
 	}
-	took := time.Since(began)
+	ready = time.Since(began)
 
 	e.Must(e.Patch(c.Object, cloud.Fields{"spec": cloud.Fields{"paused": true}}))
 	idle(e, e.Sandbox.Core)
 	e.Must(e.Client.DeleteAllOf(e.Ctx, &corev1.Node{}, client.MatchingLabels{cloud.NamespaceLabel: e.Namespace}))
-	return took
+	return created, ready
 }
 
 // BenchmarkWrites counts our writes, events included, from the start of a hold until the Machines

@@ -29,11 +29,16 @@ const (
 	workers = 10
 	// conflictDelay gives the cache time to catch up with the write that beat ours.
 	conflictDelay = 20 * time.Millisecond
+	// machineDelay lets one pass answer many changes to Machines. Each has half a dozen as it comes up,
+	// and a pass looks at them all, so a large scale-up would otherwise cost their number squared.
+	machineDelay = 200 * time.Millisecond
 	// maxBackoff bounds how long a hold can outlast its cause after a run of failures.
 	maxBackoff = 10 * time.Second
 	// unwatchedDelay is the only polling there is. See observe.Cluster.Unwatched.
 	unwatchedDelay = time.Minute
 )
+
+type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
 
 // Outcome is what a job leaves behind besides its writes.
 type Outcome struct {
@@ -70,12 +75,16 @@ func (f *Fleet) Run(name string, job Job, extra ...source.Source) error {
 			MaxConcurrentReconciles: workers,
 			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](5*time.Millisecond, maxBackoff),
 		}).
-		WatchesRawSource(source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[ctrl.Request]) error {
-			f.providers.listen(func(key client.ObjectKey) { queue.Add(ctrl.Request{NamespacedName: key}) })
+		WatchesRawSource(source.Func(func(_ context.Context, q queue) error {
+			f.providers.listen(func(key client.ObjectKey) { q.Add(ctrl.Request{NamespacedName: key}) })
 			return nil
 		}))
 	for _, kind := range append(members(), &clusterv1.Cluster{}) {
-		b = b.Watches(kind, handler.EnqueueRequestsFromMapFunc(OwnCluster), builder.WithPredicates(Changed))
+		wake := handler.EnqueueRequestsFromMapFunc(OwnCluster)
+		if _, isMachine := kind.(*clusterv1.Machine); isMachine {
+			wake = ownClusterAfter(machineDelay)
+		}
+		b = b.Watches(kind, wake, builder.WithPredicates(Changed))
 	}
 	for _, kind := range selectors() {
 		b = b.Watches(kind, handler.EnqueueRequestsFromMapFunc(f.selectedClusters), builder.WithPredicates(predicate.GenerationChangedPredicate{}))
@@ -123,6 +132,15 @@ func onlyConflicts(err error) bool {
 // OwnCluster maps an object to the cluster that it belongs to.
 func OwnCluster(_ context.Context, obj client.Object) []ctrl.Request {
 	return []ctrl.Request{{NamespacedName: observe.ClusterKey(obj)}}
+}
+
+func ownClusterAfter(delay time.Duration) handler.EventHandler {
+	wake := func(obj client.Object, q queue) { q.AddAfter(ctrl.Request{NamespacedName: observe.ClusterKey(obj)}, delay) }
+	return handler.Funcs{
+		CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) { wake(e.Object, q) },
+		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) { wake(e.ObjectNew, q) },
+		DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { wake(e.Object, q) },
+	}
 }
 
 func (f *Fleet) selectedClusters(ctx context.Context, obj client.Object) []ctrl.Request {
