@@ -71,7 +71,7 @@ func (p pass) explainDeletions(ctx context.Context, set *observe.Set, hooks []*v
 		}
 	}
 
-	if latest == "" || !slices.ContainsFunc(hooks, func(h *v1alpha1.MachineHook) bool { return onCreation(h.Spec.Point) }) {
+	if latest == "" || !slices.ContainsFunc(hooks, atCreation) {
 		return deletions, nil
 	}
 	_, err := fleet.Patch(ctx, p.Fleet, set.Object, func(ms *clusterv1.MachineSet) {

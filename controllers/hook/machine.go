@@ -35,7 +35,11 @@ func (p pass) tendSet(ctx context.Context, set *observe.Set, hooks []*v1alpha1.M
 		errs  []error
 	)
 	for _, m := range set.Machines {
-		if !observe.Frozen(m) && (len(hooks) > 0 || set.Pool.Paused() || traced(m)) {
+		switch {
+		case observe.Frozen(m):
+		case missedButNew(m, hooks):
+			errs = append(errs, p.armLate(ctx, m, set))
+		case len(hooks) > 0 || set.Pool.Paused() || traced(m):
 			found, err := p.tendMachine(ctx, m, machineSubject(m, set.Pool, hooks, deletions[m.Name]))
 			waits, errs = append(waits, found...), append(errs, err)
 		}
@@ -81,7 +85,7 @@ func machineSubject(m *clusterv1.Machine, pool *observe.Pool, hooks []*v1alpha1.
 		return s
 	}
 	s.set(v1alpha1.DeleteCauseAnnotation, string(d.cause))
-	s.hooks = slices.DeleteFunc(slices.Clone(hooks), func(h *v1alpha1.MachineHook) bool { return onCreation(h.Spec.Point) })
+	s.hooks = slices.DeleteFunc(slices.Clone(hooks), atCreation)
 	for _, run := range s.runs {
 		switch {
 		case onDeletion(run.Point) && run.Started.IsZero():

@@ -2,90 +2,31 @@ package hook
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/admit"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/fleet"
-	"github.com/capi-preflight/cluster-api-preflight/preflight"
-	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 )
 
+// admitMachine arms a Machine as Cluster API creates it.
 func (r *Reconciler) admitMachine(ctx context.Context, review admit.Review[clusterv1.Machine]) error {
+	m := review.New
 	if !r.Core.Is(review.UserInfo.Username) {
 		return nil
 	}
-	if review.Old == nil {
-		return r.armMachine(ctx, review.New)
+	if review.Old != nil {
+		// Cluster API resets a deleting Machine's taints to its template's.
+		if open(m).waitsAt(v1alpha1.PreSchedule) && slices.Contains(review.Old.Spec.Taints, taint) && !slices.Contains(m.Spec.Taints, taint) {
+			m.Spec.Taints = append(m.Spec.Taints, taint)
+		}
+		return nil
 	}
-	// Cluster API resets a deleting Machine's taints to its template's.
-	if m := review.New; open(m).waitsAt(v1alpha1.PreSchedule) && slices.Contains(review.Old.Spec.Taints, taint) && !slices.Contains(m.Spec.Taints, taint) {
-		m.Spec.Taints = append(m.Spec.Taints, taint)
-	}
-	return nil
-}
-
-// armMachine arms a Machine as Cluster API creates it. That is the only safe time for a taint or a
-// readiness gate: added later, they would take a working Machine out of service.
-func (r *Reconciler) armMachine(ctx context.Context, m *clusterv1.Machine) error {
 	set, err := r.ObserveOwner(ctx, m, fleet.Cached)
 	if set == nil || set.Deleting() {
 		return err
 	}
-	l, hooks := open(m), set.Pool.Hooks()
-	l.armDeletionHooks(set.Pool, hooks)
-
-	// Cluster API deletes the old MachineSets when a rollout is complete.
-	from := m.Spec.Version
-	previous := slices.Index(set.Pool.Sets, set) - 1
-	if previous >= 0 {
-		from = set.Pool.Sets[previous].Version()
-	}
-	cause := preflight.CreationCause(previous >= 0, set.Object.Annotations[v1alpha1.LastRemovalAnnotation], set.Size().Replicas)
-	hooks = slices.DeleteFunc(hooks, func(h *v1alpha1.MachineHook) bool { return !onCreation(h.Spec.Point) || !h.Spec.RunsFor(cause) })
-	if slices.ContainsFunc(hooks, atPreSchedule) {
-		if can, err := r.coreTakesTaints(ctx, set.Object); err != nil {
-			return err
-		} else if !can {
-			hooks = slices.DeleteFunc(hooks, atPreSchedule)
-		}
-	}
-	for _, h := range hooks {
-		l.arm(preflight.Run{Point: h.Spec.Point, Hook: h.Name, From: from, To: m.Spec.Version})
-	}
-
-	if l.waitsAt(v1alpha1.PreSchedule) && !slices.Contains(m.Spec.Taints, taint) {
-		m.Spec.Taints = append(m.Spec.Taints, taint)
-	}
-	if len(hooks) > 0 && !slices.Contains(m.Spec.ReadinessGates, observe.HookGate) {
-		m.Spec.ReadinessGates = append(m.Spec.ReadinessGates, observe.HookGate)
-		l.set(v1alpha1.CreateCauseAnnotation, string(cause))
-	}
-	l.save(m)
-	return nil
-}
-
-func atPreSchedule(h *v1alpha1.MachineHook) bool { return h.Spec.Point == v1alpha1.PreSchedule }
-
-// coreTaintGate is Cluster API's gate, without which it refuses a Machine that has a taint.
-const coreTaintGate = "MachineTaintPropagation"
-
-// coreTakesTaints asks Cluster API whether that gate is on, by a dry run of a taint on a pool's
-// template. The answer is not kept: a stale yes would stop every Machine from being created.
-func (r *Reconciler) coreTakesTaints(ctx context.Context, pool client.Object) (bool, error) {
-	patch := fmt.Appendf(nil, `{"spec":{"template":{"spec":{"taints":[{"key":%q,"effect":%q,"propagation":%q}]}}}}`, taint.Key, taint.Effect, taint.Propagation)
-	err := r.Client.Patch(ctx, pool.DeepCopyObject().(client.Object), client.RawPatch(types.MergePatchType, patch), client.DryRunAll)
-	if apierrors.IsInvalid(err) && strings.Contains(err.Error(), coreTaintGate) {
-		return false, nil
-	} else if err != nil {
-		return false, fmt.Errorf("asking whether Cluster API takes taints: %w", err)
-	}
-	return true, nil
+	return r.armNew(ctx, m, set)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/feature"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
 )
 
@@ -168,6 +169,32 @@ func TestACrashAtAnyStepLosesNoRunAndRepeatsNone(t *testing.T) {
 	e.Consistently(runs).Should(HaveLen(2))
 	e.Expect(started()).To(Equal(began))
 	e.Expect(e.Annotations(m)()).To(HaveKey(foreign))
+}
+
+func TestAMachineCreatedDuringAnOutageIsArmedUnlessItHasAHost(t *testing.T) {
+	e := start(t, hooksOnly)
+	runs := e.jobRuns()
+	e.Hook("smoke", v1alpha1.PreSchedule, hangs)
+	c := e.ManagedCluster("a", v131)
+	e.Must(e.manager.Kill())
+	slow := c.Pool("slow", v131, 1, func(md *clusterv1.MachineDeployment) {
+		md.Spec.Template.Annotations = map[string]string{cloud.Stalled: ""}
+	})
+	working := c.Pool("working", v131, 1).Settle(1, v131)
+	e.Eventually(slow.Names).Should(HaveLen(1))
+
+	e.Must(e.manager.Start(e.Ctx))
+	m := e.armed(slow, v1alpha1.PreSchedule.Annotation("smoke"))[0]
+	drive.Edit(e.Env, slow.MD, func(md *clusterv1.MachineDeployment) { md.Spec.Template.Annotations = nil })
+	job := e.RunningJob()
+	e.Consistently(e.Taints(m.Name)).Should(ConsistOf(v1alpha1.PreScheduleTaint))
+	e.Expect(e.Condition(m, clusterv1.MachineAvailableCondition)()).To(says("False"))
+	e.FinishJob(job, corev1.PodSucceeded)
+	slow.Settle(1, v131)
+	e.Eventually(e.Taints(m.Name)).Should(BeEmpty())
+
+	e.Expect(runs()).To(Equal([]string{"smoke/ScaleUp"}))
+	e.Expect(working.Machines()).To(ConsistOf(HaveField("Spec", And(HaveField("Taints", BeEmpty()), HaveField("ReadinessGates", BeEmpty())))))
 }
 
 func TestADeadlinePassesWhileTheManagerIsDown(t *testing.T) {

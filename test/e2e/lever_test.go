@@ -76,6 +76,12 @@ func TestOnlyClusterAPIIsRefusedAMachine(t *testing.T) {
 	c.BeginUpgrade(v1311)
 	e.Expect(create(core)).To(refused("MachineSet w is held", "is upgrading"), "with no wait: the control plane is read live")
 	e.Expect(create(e.As("system:serviceaccount:velero:velero", "system:masters"))).To(Succeed(), "a restore")
+
+	e.manager.Args = append(e.manager.Args, "--capi-service-account=elsewhere/core")
+	e.restart(checksOnly)
+	e.Expect(create(e.As("system:serviceaccount:elsewhere:core", "system:masters"))).To(refused("MachineSet w is held"))
+	e.Expect(create(e.As("system:serviceaccount:other:core", "system:masters"))).To(Succeed())
+	e.Expect(create(core)).To(Succeed())
 }
 
 func TestAStandingHoldCreatesNothingAndCostsNoRequest(t *testing.T) {

@@ -28,7 +28,8 @@ func TestAMoveBringsEverythingAlongAndStartsNothing(t *testing.T) {
 	working, skewed := c.Pool("working", v132, 1).Settle(1, v132), c.Pool("skewed", v131, 1)
 	working.SetPaused(true)
 	m := from.armed(working, pausedPoolKey)[0]
-	from.Eventually(skewed.Created).Should(held("PreflightPolicy tight"))
+	// clusterctl follows owner references, and a pool has its own by the time it has a MachineSet.
+	from.Eventually(from.Condition(skewed.Set(v131), v1alpha1.MachinesCreatedCondition)).Should(held("PreflightPolicy tight"))
 	from.Eventually(from.Annotations(working.Object)).Should(HaveKey(v1alpha1.PausedSinceAnnotation))
 	since := from.Annotations(working.Object)()[v1alpha1.PausedSinceAnnotation]
 	runsBefore, runsAfter := from.jobRuns(), to.jobRuns()

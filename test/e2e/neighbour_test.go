@@ -86,14 +86,3 @@ func TestAnotherNamespaceIsLeftAlone(t *testing.T) {
 	e.Expect(c.TryUpgrade("v1.36.0")).To(Succeed())
 	e.Expect(e.traces()).To(BeEmpty())
 }
-
-func TestClusterAPIsIdentityCanBeSet(t *testing.T) {
-	e := start(t, hooksOnly, "--capi-service-account=elsewhere/capi-manager")
-	e.Hook("smoke", v1alpha1.PreSchedule)
-	c := e.ManagedCluster("a", v131)
-	c.Pool("unarmed", v131, 1).Settle(1, v131)
-
-	e.manager.Args = append(e.manager.Args, "--capi-service-account=capi-system/capi-manager")
-	e.restart(hooksOnly)
-	e.Eventually(e.hooks(c.Pool("armed", v131, 1).Object)).Should(mentions("PreSchedule hook smoke"))
-}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
+	"github.com/capi-preflight/cluster-api-preflight/test/soak/history"
 )
 
 const (
@@ -25,6 +26,9 @@ type faults struct {
 	random *rand.Rand
 	// deck holds the kinds of fault that are yet to be drawn in this round.
 	deck []int
+
+	// deaths are the moments at which one replica was killed while the other lived.
+	deaths []time.Time
 
 	mu sync.Mutex
 	// outages are the moments at which no replica was ready.
@@ -49,7 +53,13 @@ func newFaults(t *testing.T, st *stage, random *rand.Rand) *faults {
 func (f *faults) bothDown(at time.Time) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return slices.ContainsFunc(f.outages, func(t time.Time) bool { return t.Sub(at).Abs() < time.Second })
+	return slices.ContainsFunc(f.outages, func(t time.Time) bool { return t.Sub(at).Abs() < history.InFlight })
+}
+
+// cutOff reports whether a write at that time may have been inside a replica when that was killed.
+// The API server does not ask the other one, and follows the failure policy.
+func (f *faults) cutOff(at time.Time) bool {
+	return slices.ContainsFunc(f.deaths, func(t time.Time) bool { return at.After(t) && at.Sub(t) < history.InFlight })
 }
 
 // step starts or ends a fault when one is due, and returns its name.
@@ -89,6 +99,7 @@ func (f *faults) killLeader() {
 	if metrics, err := f.manager.Replicas[1].Metrics(f.Ctx); err == nil && metrics.Sum("leader_election_master_status") > 0 {
 		victim = f.manager.Replicas[1]
 	}
+	f.deaths = append(f.deaths, time.Now())
 	f.Must(victim.Kill())
 }
 

@@ -147,12 +147,14 @@ func soak(t *testing.T, s *sandbox.Sandbox, policy string, random *rand.Rand, le
 	}, "8m", "2s").Should(BeEmpty(), "everything should settle once the causes are gone")
 
 	violations, _ := st.check()
-	all := len(violations)
-	if policy == "Ignore" {
-		violations = slices.DeleteFunc(violations, func(v history.Violation) bool { return faults.bothDown(v.At) })
+	excuse := func(failedOpen func(time.Time) bool) int {
+		before := len(violations)
+		violations = slices.DeleteFunc(violations, func(v history.Violation) bool { return policy == "Ignore" && failedOpen(v.At) })
+		return before - len(violations)
 	}
+	bothDown, cutOff := excuse(faults.bothDown), excuse(faults.cutOff)
 	writes, _ := st.recorder.Writes()
 	delete(steps, "")
-	t.Logf("%d writes, %d violations with both replicas down, steps: %v", len(writes), all-len(violations), steps)
+	t.Logf("%s: %d writes, %d violations with both replicas down, %d as one was killed, steps: %v", policy, len(writes), bothDown, cutOff, steps)
 	st.Expect(violations).To(BeEmpty(), "under failurePolicy %s", policy)
 }

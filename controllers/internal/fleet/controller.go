@@ -135,7 +135,9 @@ func OwnCluster(_ context.Context, obj client.Object) []ctrl.Request {
 }
 
 func ownClusterAfter(delay time.Duration) handler.EventHandler {
-	wake := func(obj client.Object, q queue) { q.AddAfter(ctrl.Request{NamespacedName: observe.ClusterKey(obj)}, delay) }
+	wake := func(obj client.Object, q queue) {
+		q.AddAfter(ctrl.Request{NamespacedName: observe.ClusterKey(obj)}, delay)
+	}
 	return handler.Funcs{
 		CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) { wake(e.Object, q) },
 		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) { wake(e.ObjectNew, q) },

@@ -25,7 +25,8 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 )
 
-// Stalled on a control plane keeps it where it is: provisioning, or in mid-upgrade.
+// Stalled on a control plane keeps it where it is: provisioning, or in mid-upgrade. On an
+// infrastructure machine, it keeps the host from being made.
 const Stalled = "sandbox.test/stalled"
 
 // Cloud is the running simulation.

@@ -27,7 +27,7 @@ func NodeName(namespace, machine string) string { return namespace + "." + machi
 // boot gives an infrastructure machine a Node that joins at the Machine's version.
 func (c *Cloud) boot(ctx context.Context, host *unstructured.Unstructured) error {
 	owner := observe.ControllerName(host, "Machine")
-	if owner == "" || observe.Deleting(host) {
+	if owner == "" || observe.Deleting(host) || stalled(host) {
 		return nil
 	}
 	if id, _, _ := unstructured.NestedString(host.Object, "spec", "providerID"); id != "" {

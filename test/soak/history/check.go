@@ -26,9 +26,9 @@ type Violation struct {
 	Detail string
 }
 
-// inFlight is how long a write may take from its admission to etcd. No webhook can answer for what
+// InFlight is how long a write may take from its admission to etcd. No webhook can answer for what
 // changes in that time, so a cause counts only once it is older.
-const inFlight = time.Second
+const InFlight = time.Second
 
 // world is the state after some of the history. It expects each Cluster's control plane to be named
 // "<cluster>-cp", and every worker to have one PreSchedule and one PreDrain hook, each with a Job.
@@ -84,7 +84,7 @@ func minor(version string) (n int) {
 func (w *world) cannotJoin(member *Object, version string, kubeadm bool) string {
 	key := member.key(member.Spec.ClusterName + "-cp")
 	cp := w.objects["controlplanes"][key]
-	if cp == nil || w.now.Sub(w.changed[key]) < inFlight {
+	if cp == nil || w.now.Sub(w.changed[key]) < InFlight {
 		return ""
 	}
 	switch behind := minor(cp.Status.Version) - minor(version); {
@@ -128,7 +128,7 @@ func (w *world) machine(key string, before, m *Object) {
 	}
 	_, remediation := before.condition("OwnerRemediated")
 	if m.deleting() && !before.deleting() && remediation == "MachineDeleting" && why != "" &&
-		w.alive(setKey) <= set.Spec.Replicas && w.now.Sub(w.changed[setKey]) > inFlight && !w.tearingDown(m) {
+		w.alive(setKey) <= set.Spec.Replicas && w.now.Sub(w.changed[setKey]) > InFlight && !w.tearingDown(m) {
 		w.violate(Replaceable, w.now, "Machine %s was remediated, but %s", key, why)
 	}
 }
@@ -160,7 +160,7 @@ func (w *world) machineSet(key string, before, set *Object) {
 	}
 	// The MachineSet that is lowered to follow a scale-down is the newest, and may lag an edit.
 	if why := w.cannotJoin(set, newest.Spec.Template.Spec.Version, false); why != "" && newest != set && left < pool.Spec.Replicas &&
-		w.now.Sub(w.changed[poolKey]) > inFlight {
+		w.now.Sub(w.changed[poolKey]) > InFlight {
 		w.violate(Replaceable, w.now, "pool %s of %d was taken to %d, but for a replacement %s", poolKey, pool.Spec.Replicas, left, why)
 	}
 }
