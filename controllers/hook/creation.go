@@ -9,7 +9,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
@@ -53,9 +55,10 @@ func (r *Reconciler) armNew(ctx context.Context, m *clusterv1.Machine, set *obse
 	}
 	hooks = slices.DeleteFunc(hooks, func(h *v1alpha1.MachineHook) bool { return !atCreation(h) || !h.Spec.RunsFor(cause) })
 	if slices.ContainsFunc(hooks, atPreSchedule) {
-		if can, err := r.coreTakesTaints(ctx, set.Object); err != nil {
+		// Only when Cluster API cannot be asked does its last yes count. An error would arm nothing.
+		if can, err := r.coreTakesTaints(ctx, set.Object); err != nil && !slices.ContainsFunc(hooks, coreTookTaints) {
 			return err
-		} else if !can {
+		} else if err == nil && !can {
 			hooks = slices.DeleteFunc(hooks, atPreSchedule)
 		}
 	}
@@ -81,7 +84,7 @@ func atPreSchedule(h *v1alpha1.MachineHook) bool { return h.Spec.Point == v1alph
 const coreTaintGate = "MachineTaintPropagation"
 
 // coreTakesTaints asks Cluster API whether that gate is on, by a dry run of a taint on a pool's
-// template. The answer is not kept: a stale yes would stop every Machine from being created.
+// template. It is asked each time: a stale yes would stop every Machine from being created.
 func (r *Reconciler) coreTakesTaints(ctx context.Context, pool client.Object) (bool, error) {
 	patch := fmt.Appendf(nil, `{"spec":{"template":{"spec":{"taints":[{"key":%q,"effect":%q,"propagation":%q}]}}}}`, taint.Key, taint.Effect, taint.Propagation)
 	err := r.Client.Patch(ctx, pool.DeepCopyObject().(client.Object), client.RawPatch(types.MergePatchType, patch), client.DryRunAll)
@@ -91,4 +94,9 @@ func (r *Reconciler) coreTakesTaints(ctx context.Context, pool client.Object) (b
 		return false, fmt.Errorf("asking whether Cluster API takes taints: %w", err)
 	}
 	return true, nil
+}
+
+// coreTookTaints reports whether a hook's status shows a yes from Cluster API. With no pool, it was not asked.
+func coreTookTaints(h *v1alpha1.MachineHook) bool {
+	return atPreSchedule(h) && conditions.IsTrue(h, v1alpha1.ActiveCondition) && ptr.Deref(h.Status.SelectedPools, 0) > 0
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/feature"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
 )
@@ -195,6 +197,34 @@ func TestAMachineCreatedDuringAnOutageIsArmedUnlessItHasAHost(t *testing.T) {
 
 	e.Expect(runs()).To(Equal([]string{"smoke/ScaleUp"}))
 	e.Expect(working.Machines()).To(ConsistOf(HaveField("Spec", And(HaveField("Taints", BeEmpty()), HaveField("ReadinessGates", BeEmpty())))))
+}
+
+func TestAMachineIsArmedWhenClusterAPICannotBeAskedAboutTaints(t *testing.T) {
+	e := start(t, hooksOnly)
+	p := e.ManagedCluster("a", v131).Pool("w", v131, 0)
+	set, h := p.Set(v131), e.Hook("smoke", v1alpha1.PreSchedule, hangs)
+	e.Eventually(func() *int32 { return drive.Read(e.Env, h).Status.SelectedPools }).Should(HaveValue(BeEquivalentTo(1)))
+
+	// This fails the dry run, as an API server does while it stops or starts.
+	e.Expect(e.apply(fmt.Sprintf(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: %[1]s}
+spec:
+  matchConstraints:
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
+    resourceRules: [{apiGroups: [cluster.x-k8s.io], apiVersions: ['*'], resources: [machinesets], operations: [UPDATE]}]
+  validations: [{expression: "!request.dryRun || request.userInfo.username == '%[2]s'", message: no dry runs}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: %[1]s}
+spec: {policyName: %[1]s, validationActions: [Deny]}`, e.Namespace, sandbox.CoreUser))).To(HaveField("Code", 0))
+	e.Eventually(func() error { return e.Patch(set, cloud.Fields{}, client.DryRunAll) }).Should(MatchError(mentions("no dry runs")))
+
+	p.Scale(1)
+	e.Eventually(p.Names).Should(HaveLen(1))
+	e.Expect(p.Machines()[0].Spec.Taints).To(ConsistOf(HaveField("Key", v1alpha1.PreScheduleTaint)))
 }
 
 func TestADeadlinePassesWhileTheManagerIsDown(t *testing.T) {

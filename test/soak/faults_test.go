@@ -27,6 +27,8 @@ type faults struct {
 	// deck holds the kinds of fault that are yet to be drawn in this round.
 	deck []int
 
+	// timeline says when each fault began, to set beside a violation.
+	timeline []string
 	// deaths are the moments at which one replica was killed while the other lived.
 	deaths []time.Time
 
@@ -89,6 +91,7 @@ func (f *faults) step(step int) string {
 	}
 	kind := kinds[f.deck[0]]
 	f.deck = f.deck[1:]
+	f.timeline = append(f.timeline, time.Now().Format(time.StampMilli)+" "+kind.name)
 	kind.cause()
 	return kind.name
 }

@@ -156,5 +156,5 @@ func soak(t *testing.T, s *sandbox.Sandbox, policy string, random *rand.Rand, le
 	writes, _ := st.recorder.Writes()
 	delete(steps, "")
 	t.Logf("%s: %d writes, %d violations with both replicas down, %d as one was killed, steps: %v", policy, len(writes), bothDown, cutOff, steps)
-	st.Expect(violations).To(BeEmpty(), "under failurePolicy %s", policy)
+	st.Expect(violations).To(BeEmpty(), "under failurePolicy %s, with:\n%s", policy, strings.Join(faults.timeline, "\n"))
 }
