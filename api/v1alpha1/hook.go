@@ -85,7 +85,7 @@ const (
 	HookTimedOutReason = "HookTimedOut"
 )
 
-// InvalidJobReason, on a MachineHook's Active condition, means that its stored Pod template does not
+// InvalidJobReason on a MachineHook's Active condition means that its stored Pod template does not
 // decode. The hook is armed, and its Jobs cannot start.
 const InvalidJobReason = "InvalidJob"
 
