@@ -126,7 +126,7 @@ func (f *fleet) measureEvent(b *testing.B, m *sandbox.Manager) {
 	figures["cpu-ms/label"] = cpuPerChange(func(c *clusterv1.Cluster) {
 		relabel := func(value string, pools int) {
 			f.Must(f.Patch(c, cloud.Fields{"metadata": cloud.Fields{"labels": cloud.Fields{"bench": value}}}))
-			f.Eventually(func() *int32 { return drive.Read(f.Env, policy).Status.SelectedPools }).WithPolling(poll).Should(HaveValue(BeEquivalentTo(pools)))
+			f.Eventually(f.SelectedPools(policy)).WithPolling(poll).Should(HaveValue(BeEquivalentTo(pools)))
 		}
 		relabel("in", 3)
 		relabel("out", 0)

@@ -203,7 +203,7 @@ func TestAMachineIsArmedWhenClusterAPICannotBeAskedAboutTaints(t *testing.T) {
 	e := start(t, hooksOnly)
 	p := e.ManagedCluster("a", v131).Pool("w", v131, 0)
 	set, h := p.Set(v131), e.Hook("smoke", v1alpha1.PreSchedule, hangs)
-	e.Eventually(func() *int32 { return drive.Read(e.Env, h).Status.SelectedPools }).Should(HaveValue(BeEquivalentTo(1)))
+	e.Eventually(e.SelectedPools(h)).Should(HaveValue(BeEquivalentTo(1)))
 
 	// This fails the dry run, as an API server does while it stops or starts.
 	e.Expect(e.apply(fmt.Sprintf(`

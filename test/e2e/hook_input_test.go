@@ -50,9 +50,6 @@ func TestOnlyWhoMayCreateJobsMayWriteAHookWithOne(t *testing.T) {
 
 func TestABadHookIsRefusedAtApply(t *testing.T) {
 	e := start(t, hooksOnly)
-	apply := func(name, spec string) drive.Output {
-		return e.apply("apiVersion: preflight.cluster.x-k8s.io/v1alpha1\nkind: MachineHook\nmetadata: {name: "+name+"}\nspec: "+spec, "--validate=false")
-	}
 	pod := func(spec string) string { return "{point: PreDrain, job: {template: {spec: " + spec + "}}}" }
 	for spec, cause := range map[string]string{
 		pod(`{containers: []}`):                                            "containers: Required",
@@ -64,28 +61,25 @@ func TestABadHookIsRefusedAtApply(t *testing.T) {
 		`{point: PreDrain, causes: [Boredom]}`:                             "spec.causes[0]",
 		`{point: PreDrain, poolSelector: {matchLabels: {"no spaces": a}}}`: "spec.poolSelector",
 	} {
-		e.Expect(apply("h", spec)).To(failsWith(cause), spec)
+		e.Expect(e.applySpec("MachineHook", "h", spec)).To(failsWith(cause), spec)
 	}
-	e.Expect(apply(strings.Repeat("a", 64), "{point: PreDrain}")).To(failsWith("at most 63"))
-	e.Expect(apply(v1alpha1.PausedPoolHook, "{point: PreDrain}")).To(failsWith("paused-pool"))
-	e.Expect(apply("h", pod(`{containers: [{name: c, image: i}]}`))).To(HaveField("Code", 0))
+	e.Expect(e.applySpec("MachineHook", strings.Repeat("a", 64), "{point: PreDrain}")).To(failsWith("at most 63"))
+	e.Expect(e.applySpec("MachineHook", v1alpha1.PausedPoolHook, "{point: PreDrain}")).To(failsWith("paused-pool"))
+	e.Expect(e.applySpec("MachineHook", "h", pod(`{containers: [{name: c, image: i}]}`))).To(HaveField("Code", 0))
 	e.Expect(e.Jobs()).To(BeEmpty())
 }
 
 func TestWhatWasStoredUncheckedIsNamedAndHarmsNoOtherPool(t *testing.T) {
 	// With no manager yet, there is no webhook: the order in which a GitOps tool may apply things.
 	e := instead.namespace(t)
-	store := func(kind, name, spec string) drive.Output {
-		return e.apply(fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {name: %s}\nspec: %s", v1alpha1.GroupVersion, kind, name, spec), "--validate=false")
-	}
 	const job = `{point: PreDrain, poolSelector: {matchLabels: {` + drive.PoolLabel + `: w}}, job: {template: {spec: {containers: [{name: c, image: i, %s}]}}}}`
-	e.Expect(store("MachineHook", "typed", fmt.Sprintf(job, "command: x"))).To(HaveField("Code", 0))
-	e.Expect(store("MachineHook", "worded", fmt.Sprintf(job, "resources: {limits: {cpu: lots}}"))).To(HaveField("Code", 0))
-	e.Expect(store("PreflightPolicy", "selector", `{poolSelector: {matchLabels: {"no spaces": a}}}`)).To(HaveField("Code", 0))
+	e.Expect(e.applySpec("MachineHook", "typed", fmt.Sprintf(job, "command: x"))).To(HaveField("Code", 0))
+	e.Expect(e.applySpec("MachineHook", "worded", fmt.Sprintf(job, "resources: {limits: {cpu: lots}}"))).To(HaveField("Code", 0))
+	e.Expect(e.applySpec("PreflightPolicy", "selector", `{poolSelector: {matchLabels: {"no spaces": a}}}`)).To(HaveField("Code", 0))
 	// All else that could fail to decode is for the schemas to refuse.
-	e.Expect(store("MachineHook", "long", `{point: PreDrain, timeoutSeconds: 9999999999}`)).To(failsWith("spec.timeoutSeconds"))
-	e.Expect(store("MachineHook", "often", `{point: PreDrain, job: {template: {}, backoffLimit: 9999999999}}`)).To(failsWith("spec.job.backoffLimit"))
-	e.Expect(store("PreflightPolicy", "long", `{maxPauseSeconds: 9999999999}`)).To(failsWith("spec.maxPauseSeconds"))
+	e.Expect(e.applySpec("MachineHook", "long", `{point: PreDrain, timeoutSeconds: 9999999999}`)).To(failsWith("spec.timeoutSeconds"))
+	e.Expect(e.applySpec("MachineHook", "often", `{point: PreDrain, job: {template: {}, backoffLimit: 9999999999}}`)).To(failsWith("spec.job.backoffLimit"))
+	e.Expect(e.applySpec("PreflightPolicy", "long", `{maxPauseSeconds: 9999999999}`)).To(failsWith("spec.maxPauseSeconds"))
 
 	e.startManager(sandbox.ManagerOptions{Gates: sandbox.AllGates})
 	typed, worded := &v1alpha1.MachineHook{ObjectMeta: e.Meta("typed")}, &v1alpha1.MachineHook{ObjectMeta: e.Meta("worded")}
@@ -102,7 +96,7 @@ func TestWhatWasStoredUncheckedIsNamedAndHarmsNoOtherPool(t *testing.T) {
 	e.Eventually(e.hooks(m)).Should(says("False JobCannotStart", "spec.job is wrong"))
 	e.Expect(e.Jobs()).To(BeEmpty())
 
-	e.Expect(store("MachineHook", "typed", fmt.Sprintf(job, "command: [x]"))).To(HaveField("Code", 0))
+	e.Expect(e.applySpec("MachineHook", "typed", fmt.Sprintf(job, "command: [x]"))).To(HaveField("Code", 0))
 	e.Eventually(e.Jobs).Should(HaveLen(1))
 }
 

@@ -32,6 +32,11 @@ func (e *env) apply(manifest string, args ...string) drive.Output {
 	return e.Run(cmd)
 }
 
+// applySpec applies one of our resources, and leaves every check to the API server.
+func (e *env) applySpec(kind, name, spec string) drive.Output {
+	return e.apply("apiVersion: preflight.cluster.x-k8s.io/v1alpha1\nkind: "+kind+"\nmetadata: {name: "+name+"}\nspec: "+spec, "--validate=false")
+}
+
 func failsWith(parts ...string) OmegaMatcher {
 	return And(HaveField("Code", Not(BeZero())), HaveField("Stderr", mentions(parts...)))
 }
@@ -41,9 +46,6 @@ func TestTheStrictestPolicyWinsAtOnce(t *testing.T) {
 	c := e.ManagedCluster("a", v133)
 	p, other := c.Pool("w", v131, 0), c.Standalone("other", v131, 0)
 	e.Eventually(p.Passed).Should(passing())
-	selected := func(policy *v1alpha1.PreflightPolicy) func() *int32 {
-		return func() *int32 { return drive.Read(e.Env, policy).Status.SelectedPools }
-	}
 	skew := func(action v1alpha1.Action) []v1alpha1.CheckAction {
 		return []v1alpha1.CheckAction{{Name: v1alpha1.KubernetesVersionSkew, Action: action}}
 	}
@@ -51,8 +53,8 @@ func TestTheStrictestPolicyWinsAtOnce(t *testing.T) {
 	tight := e.policy("m-tight", v1alpha1.PreflightPolicySpec{Selection: onlyPool("w"), MaxKubeletSkew: new(int32(1))})
 	loose := e.policy("a-loose", v1alpha1.PreflightPolicySpec{MaxKubeletSkew: new(int32(3))})
 	e.policy("z-loose", v1alpha1.PreflightPolicySpec{MaxKubeletSkew: new(int32(2))})
-	e.Eventually(selected(tight)).Should(HaveValue(BeEquivalentTo(1)))
-	e.Eventually(selected(loose)).Should(HaveValue(BeEquivalentTo(2)))
+	e.Eventually(e.SelectedPools(tight)).Should(HaveValue(BeEquivalentTo(1)))
+	e.Eventually(e.SelectedPools(loose)).Should(HaveValue(BeEquivalentTo(2)))
 	p.Scale(1)
 	e.Eventually(p.Created).Should(held("2 minors behind", "PreflightPolicy m-tight allows 1"))
 	e.Expect(other.Passed()).To(passing())
@@ -70,7 +72,7 @@ func TestTheStrictestPolicyWinsAtOnce(t *testing.T) {
 	e.Eventually(p.Passed).Should(passing())
 
 	e.Delete(other.Object)
-	e.Eventually(selected(loose)).Should(HaveValue(BeEquivalentTo(1)))
+	e.Eventually(e.SelectedPools(loose)).Should(HaveValue(BeEquivalentTo(1)))
 	e.Expect(e.Kubectl("get", "preflightpolicy", "m-tight").Stdout).To(MatchRegexp(`POOLS +MAX SKEW.*\nm-tight +1 +1 +True`))
 }
 
@@ -83,7 +85,7 @@ func TestAPolicysCountFollowsItsClustersAndPools(t *testing.T) {
 		ClusterSelector: metav1.LabelSelector{MatchLabels: map[string]string{"team": "blue"}},
 	}})
 	selects := func(pools int) {
-		e.EventuallyWithOffset(1, func() *int32 { return drive.Read(e.Env, policy).Status.SelectedPools }).Should(HaveValue(BeEquivalentTo(pools)))
+		e.EventuallyWithOffset(1, e.SelectedPools(policy)).Should(HaveValue(BeEquivalentTo(pools)))
 	}
 	assign := func(c *drive.Cluster, team string) {
 		e.Must(e.Patch(c.Object, cloud.Fields{"metadata": cloud.Fields{"labels": cloud.Fields{"team": team}}}))
@@ -117,8 +119,7 @@ func TestABadPolicyIsRefusedWithItsField(t *testing.T) {
 		`{clusterSelector: {matchExpressions: [{key: a, operator: In}]}}`: "spec.clusterSelector.matchExpressions[0].values",
 		`{clusterSelector: {matchLabels: {"no spaces": a}}}`:              "spec.clusterSelector.matchLabels",
 	} {
-		e.Expect(e.apply("apiVersion: preflight.cluster.x-k8s.io/v1alpha1\nkind: PreflightPolicy\nmetadata: {name: p}\nspec: "+spec, "--validate=false")).
-			To(failsWith(field), spec)
+		e.Expect(e.applySpec("PreflightPolicy", "p", spec)).To(failsWith(field), spec)
 	}
 }
 

@@ -49,6 +49,17 @@ func (e *Env) Hook(name string, point v1alpha1.Point, options ...HookOption) *v1
 	return h
 }
 
+// Selector is a PreflightPolicy or a MachineHook.
+type Selector interface {
+	client.Object
+	GetSelectionStatus() *v1alpha1.SelectionStatus
+}
+
+// SelectedPools returns a poller for how many pools a resource says that it selects.
+func (e *Env) SelectedPools(s Selector) func() *int32 {
+	return func() *int32 { return Read(e, s).GetSelectionStatus().SelectedPools }
+}
+
 // Jobs returns the namespace's Jobs.
 func (e *Env) Jobs() []batchv1.Job {
 	var jobs batchv1.JobList
