@@ -32,12 +32,16 @@ type ManagerOptions struct {
 	Args          []string
 	// Path is the program to run in place of the one built from the checkout.
 	Path string
+	// Relayed gives the manager a Relay.
+	Relayed bool
 }
 
 // Manager is an installation of our manager. The embedded process is its first replica.
 type Manager struct {
 	*Process
 	Replicas []*Process
+	// Relay is nil unless it was asked for.
+	Relay *Relay
 
 	sandbox *Sandbox
 	hooks   *envtest.WebhookInstallOptions
@@ -56,6 +60,13 @@ func (s *Sandbox) StartManager(ctx context.Context, options ManagerOptions) (_ *
 	if err := m.installWebhooks(name, options); err != nil {
 		return nil, fmt.Errorf("installing webhooks: %w", err)
 	}
+	kubeconfig := s.managerKubeconfig
+	if options.Relayed || lagging() {
+		if m.Relay, err = s.startRelay(name, kubeconfig); err != nil {
+			return nil, err
+		}
+		kubeconfig = m.Relay.kubeconfig
+	}
 
 	args := append([]string{"--webhook-host=" + loopback, "--namespace=" + options.Namespace, gatesFlag(options.Gates)}, options.Args...)
 	ports := []int{m.hooks.LocalServingPort}
@@ -67,7 +78,7 @@ func (s *Sandbox) StartManager(ctx context.Context, options ManagerOptions) (_ *
 	}
 	for i, port := range ports {
 		m.Replicas = append(m.Replicas, s.newManagerProcess(fmt.Sprintf("preflight-%s-%d", name, i),
-			cmp.Or(options.Path, s.Paths.Bin("manager")), s.managerKubeconfig, port, m.hooks.LocalServingCertDir, args...))
+			cmp.Or(options.Path, s.Paths.Bin("manager")), kubeconfig, port, m.hooks.LocalServingCertDir, args...))
 	}
 	m.Process = m.Replicas[0]
 	if options.Replicas > 1 {
@@ -142,6 +153,9 @@ func (m *Manager) Stop() error {
 	}
 	if m.service != nil {
 		m.service.stop()
+	}
+	if m.Relay != nil {
+		errs = append(errs, m.Relay.stop())
 	}
 	return errors.Join(append(errs, m.hooks.Cleanup())...)
 }

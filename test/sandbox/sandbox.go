@@ -193,6 +193,13 @@ func (s *Sandbox) startCore(ctx context.Context, gates string) error {
 	if err != nil {
 		return err
 	}
+	if lagging() {
+		relay, err := s.startRelay("cluster-api", kubeconfig)
+		if err != nil {
+			return err
+		}
+		kubeconfig, s.cleanups = relay.kubeconfig, append(s.cleanups, relay.stop)
+	}
 	hooks := &envtest.WebhookInstallOptions{
 		Paths:            []string{filepath.Join(s.Paths.ClusterAPI, "core/config/webhook/manifests.yaml")},
 		LocalServingHost: loopback, LocalServingPort: freePort(),

@@ -1,0 +1,135 @@
+package sandbox
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"log"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"path"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+)
+
+// lagVariable, if set, is the longest that each watch of Cluster API's manager and ours is to lag.
+const lagVariable = "SANDBOX_LAG"
+
+func lagging() bool { return os.Getenv(lagVariable) != "" }
+
+// Relay stands between a manager and the API server, and makes watches late. Kubernetes does not
+// order the watches of different kinds, but on an idle machine they seldom overtake each other.
+type Relay struct {
+	// kubeconfig is the path of a file that leads through the relay.
+	kubeconfig string
+	server     *httptest.Server
+	maxLag     time.Duration
+	// turnstiles has a lock for each resource, which is held while that is stalled.
+	turnstiles sync.Map
+}
+
+// startRelay starts a relay that acts as the user of a kubeconfig.
+func (s *Sandbox) startRelay(name, kubeconfig string) (*Relay, error) {
+	r := &Relay{kubeconfig: filepath.Join(s.Dir, name+"-relay.kubeconfig")}
+	if r.maxLag, _ = time.ParseDuration(os.Getenv(lagVariable)); lagging() && r.maxLag <= 0 {
+		return nil, fmt.Errorf("%s must be a positive duration, such as 1s", lagVariable)
+	}
+	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	target, err := url.Parse(config.Host)
+	if err != nil {
+		return nil, err
+	}
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	if proxy.Transport, err = rest.TransportFor(config); err != nil {
+		return nil, err
+	}
+	proxy.ErrorLog = log.New(io.Discard, "", 0) // Every manager that is killed would fill it.
+	proxy.ModifyResponse = func(response *http.Response) error {
+		if u := response.Request.URL; u.Query().Get("watch") == "true" {
+			response.Body = r.delay(response.Body, r.turnstile(path.Base(u.Path)))
+		}
+		return nil
+	}
+	r.server = httptest.NewUnstartedServer(proxy)
+	if err := clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: "http://" + r.server.Listener.Addr().String()}},
+		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name}},
+		CurrentContext: name,
+	}, r.kubeconfig); err != nil {
+		r.server.Close()
+		return nil, err
+	}
+	r.server.Start()
+	return r, nil
+}
+
+func (r *Relay) stop() error { return r.server.Config.Close() }
+
+// Stall keeps back the events of some resources, such as "machinesets", until resume is first called.
+func (r *Relay) Stall(resources ...string) (resume func()) {
+	for _, resource := range resources {
+		r.turnstile(resource).Lock()
+	}
+	return sync.OnceFunc(func() {
+		for _, resource := range resources {
+			r.turnstile(resource).Unlock()
+		}
+	})
+}
+
+func (r *Relay) turnstile(resource string) sync.Locker {
+	lock, _ := r.turnstiles.LoadOrStore(resource, &sync.Mutex{})
+	return lock.(sync.Locker)
+}
+
+// delay passes a watch on, late and in order.
+func (r *Relay) delay(watch io.ReadCloser, turnstile sync.Locker) io.ReadCloser {
+	type chunk struct {
+		data []byte
+		due  time.Time
+	}
+	chunks := make(chan chunk, 1000)
+	go func() {
+		defer close(chunks)
+		defer watch.Close()
+		var (
+			buffer = make([]byte, 64<<10)
+			lag    time.Duration
+			redraw time.Time
+		)
+		for {
+			n, err := watch.Read(buffer)
+			// For half of the time a watch keeps up, so that each gets to overtake the others.
+			if r.maxLag > 0 && time.Now().After(redraw) {
+				lag, redraw = max(0, rand.N(2*r.maxLag)-r.maxLag), time.Now().Add(3*r.maxLag)
+			}
+			chunks <- chunk{bytes.Clone(buffer[:n]), time.Now().Add(lag)}
+			if err != nil {
+				return
+			}
+		}
+	}()
+	out, in := io.Pipe()
+	go func() {
+		defer in.Close()
+		for c := range chunks {
+			time.Sleep(time.Until(c.due))
+			turnstile.Lock()
+			_, _ = in.Write(c.data) // A client that has left ends the watch through its request's context.
+			turnstile.Unlock()
+		}
+	}()
+	return out
+}
