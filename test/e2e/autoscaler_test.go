@@ -36,7 +36,7 @@ func TestTheAutoscalerIsRefusedOnlyAnIncreaseUnderALastingHold(t *testing.T) {
 
 			e.Annotate(c.Object, holdKey, "quota is spent")
 			for _, p := range pools {
-				e.Eventually(p.Passed).Should(held())
+				e.Eventually(p.Passed).Should(held("quota is spent"))
 				e.Expect(scale(p, 1)).Error().To(refused("cannot grow until someone acts", "quota is spent"), "from zero")
 			}
 			e.Expect(scale(manual, 1)).To(ConsistOf(mentions("will wait")))
@@ -62,7 +62,7 @@ func TestTheAutoscalerIsRefusedOnlyAnIncreaseUnderALastingHold(t *testing.T) {
 				e.Eventually(p.Passed).Should(held())
 				e.Expect(scale(p, 3)).Error().To(refused())
 				names := p.Names()
-				e.Annotate(p.Machine(names[1]), clusterv1.DeleteMachineAnnotation, "now")
+				p.Pick(names[1])
 				e.Expect(scale(p, 1)).To(BeEmpty())
 				e.Eventually(p.Names).Should(Equal(names[:1]))
 			}

@@ -13,7 +13,6 @@ import (
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
-	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
 )
 
@@ -78,8 +77,7 @@ func TestStatusExplainsEachHoldWithCommandsThatClearIt(t *testing.T) {
 
 func TestThePluginWorksWhereTheManagerIsNotInstalled(t *testing.T) {
 	e := beside.namespace(t)
-	c := e.ManagedCluster("a", "v1.33.1")
-	c.Report(cloud.Fields{"version": "v1.33.1-k0s.0"})
+	c := e.misreadCluster()
 	p := c.Pool("w", "v1.33.1", 1)
 	e.Eventually(func() drive.Output { return e.cli("status", "a") }).Should(prints("BLOCKED by Cluster API's built-in checks", "Pass    ControlPlaneIsStable"))
 	e.Expect(e.shell(commands(e.cli("status", "a"))[0])).To(HaveField("Code", 0))

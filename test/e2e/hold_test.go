@@ -155,10 +155,18 @@ func TestWithTheGateOffNothingIsHeldAndNoTraceRemains(t *testing.T) {
 	e.Eventually(e.traces).Should(BeEmpty())
 }
 
+// misreadCluster returns a stable cluster that the built-in checks take to be upgrading. It has never
+// reported anything else, which they might still go by.
+func (e *env) misreadCluster() *drive.Cluster {
+	c := e.Provisioning(cloud.ManagedControlPlane, "a", "v1.33.1")
+	c.Report(cloud.Fields{"initialized": true, "ready": true, "externalManagedControlPlane": true, "version": "v1.33.1-k0s.0"})
+	return c
+}
+
 func TestBesideTheBuiltInChecksTheirBlockIsRelayed(t *testing.T) {
 	e := beside.namespace(t).startManager(managerWith(checksOnly))
-	c := e.ManagedCluster("a", "v1.33.1")
-	c.Report(cloud.Fields{"version": "v1.33.1-k0s.0"})
+	c := e.misreadCluster()
+	e.Eventually(c.Pool("empty", "v1.33.1", 0).Passed).Should(passing())
 	p := c.Pool("w", "v1.33.1", 1)
 
 	e.Eventually(p.Created).Should(held("Cluster API's built-in checks, not this add-on", "is upgrading"))

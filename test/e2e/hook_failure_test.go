@@ -67,7 +67,7 @@ func TestAFailureBlocksOrContinues(t *testing.T) {
 			e.Delete(passed)
 
 			e.Eventually(e.Gone(passed)).Should(BeTrue())
-			e.Expect(e.Events(passed, test.reason)()).To(HaveLen(1))
+			e.Eventually(e.Events(passed, test.reason)).Should(HaveLen(1))
 			e.Eventually(e.hooks(blocked)).Should(says("False "+test.reason, "to retry", "to skip"))
 			e.Eventually(e.RunningJobs).Should(BeEmpty())
 			e.Expect(e.cordoned(blocked.Name)).To(BeFalse())

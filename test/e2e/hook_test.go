@@ -145,7 +145,7 @@ func TestAPausedPoolDrainsOnlyForScaleDownAndRemediation(t *testing.T) {
 	machines := e.armed(p, pausedPoolKey)
 	stray, surplus, sick, counted := machines[0], machines[1], machines[2], machines[3]
 
-	e.Annotate(surplus, clusterv1.DeleteMachineAnnotation, "")
+	p.Pick(surplus.Name)
 	p.Scale(3)
 	e.Eventually(e.Gone(surplus)).Should(BeTrue())
 

@@ -64,7 +64,9 @@ func TestScalingUpStraightAfterAnUpgradeStartsCreatesNoMachine(t *testing.T) {
 func TestOnlyClusterAPIIsRefusedAMachine(t *testing.T) {
 	e := start(t, checksOnly)
 	c := e.ManagedCluster("a", v131)
-	set := drive.Read(e.Env, c.Standalone("w", v131, 0).Object.(*clusterv1.MachineSet))
+	p := c.Standalone("w", v131, 0)
+	e.Eventually(p.Passed).Should(passing())
+	set := drive.Read(e.Env, p.Object.(*clusterv1.MachineSet))
 	create := func(as client.Client) error {
 		m := &clusterv1.Machine{ObjectMeta: e.Meta("m"), Spec: set.Spec.Template.Spec}
 		m.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, clusterv1.GroupVersion.WithKind("MachineSet"))}

@@ -81,6 +81,7 @@ func TestAClusterClassRolloutKeepsItsCapacityWhileItIsHeld(t *testing.T) {
 	edit := func(change func(*clusterv1.MachineDeploymentTopology)) { c.EditWorker("w", change) }
 
 	e.Annotate(c.Object, holdKey, "")
+	e.Eventually(p.Passed).Should(held("ExternalHold"))
 	edit(func(w *clusterv1.MachineDeploymentTopology) { w.FailureDomain = "elsewhere" })
 	e.Eventually(p.Created).Should(held("The rollout waits"))
 	e.Consistently(p.Names).Should(Equal(workers))

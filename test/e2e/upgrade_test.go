@@ -163,7 +163,8 @@ func TestABlockerStopsMinorUpgradesOfAnyProviderUntilForced(t *testing.T) {
 		t.Run(kind.Group, func(t *testing.T) {
 			e := start(t, guardOnly)
 			c := e.Provisioning(kind, "a", v131).Finish()
-			p := c.Pool("w", v131, 0)
+			p := c.Pool("w", v131, 0, drive.Annotated(blockerKey, ""))
+			e.Eventually(upgradeable(c)).Should(says("False UpgradeBlocked"))
 			e.Annotate(p.Object, blockerKey, "the driver is not ready")
 			e.Expect(c.TryUpgrade(v132)).To(refused("MachineDeployment w", "the driver is not ready"), "with no wait: pools are read live")
 			e.Eventually(upgradeable(c)).Should(says("False UpgradeBlocked", blockerKey))

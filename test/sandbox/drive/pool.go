@@ -148,6 +148,17 @@ func (p *Pool) Machine(name string) *clusterv1.Machine {
 	return &clusterv1.Machine{ObjectMeta: p.Meta(name)}
 }
 
+// Pick marks a Machine as the first to go in a scale-down, and waits until Cluster API has seen that.
+// It shows no sign of having seen an annotation, so the same write changes the spec.
+func (p *Pool) Pick(name string) {
+	m := p.Machine(name)
+	p.Must(p.Client.Patch(p.Ctx, m, cloud.MergePatch(cloud.Fields{
+		"metadata": cloud.Fields{"annotations": cloud.Fields{clusterv1.DeleteMachineAnnotation: "now"}},
+		"spec":     cloud.Fields{"deletion": cloud.Fields{"nodeVolumeDetachTimeoutSeconds": 3600}},
+	})))
+	p.EventuallyWithOffset(1, func() int64 { return Read(p.Env, m).Status.ObservedGeneration }).Should(gomega.BeNumerically(">=", m.Generation))
+}
+
 // Settle waits until the pool is exactly so many available Machines at a version.
 func (p *Pool) Settle(replicas int, version string) *Pool {
 	p.EventuallyWithOffset(1, func() []string {
