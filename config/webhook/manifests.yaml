@@ -36,6 +36,21 @@ webhooks:
   timeoutSeconds: 5
   sideEffects: None
   admissionReviewVersions: [v1]
+# Keeps the hooks for paused pools on a pool that is resumed.
+- name: machinedeployment-resume.mutate.preflight.cluster.x-k8s.io
+  clientConfig:
+    service: {name: webhook-service, namespace: system, path: /mutate-machinedeployment-resume}
+  rules:
+  - {apiGroups: [cluster.x-k8s.io], apiVersions: [v1beta2], resources: [machinedeployments], operations: [UPDATE]}
+  matchConditions:
+  - name: resumed-unmarked
+    expression: >-
+      oldObject.spec.?paused.orValue(false) && !object.spec.?paused.orValue(false) &&
+      !object.metadata.?annotations[?'preflight.cluster.x-k8s.io/was-paused'].hasValue()
+  failurePolicy: ${PREFLIGHT_FAILURE_POLICY:=Ignore}
+  timeoutSeconds: 5
+  sideEffects: None
+  admissionReviewVersions: [v1]
 # Arms lifecycle hooks, and keeps the taint of a Machine that is deleted before they have ended.
 - name: machine.mutate.preflight.cluster.x-k8s.io
   clientConfig:

@@ -9,9 +9,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
@@ -49,8 +51,10 @@ func (r *Reconciler) armNew(ctx context.Context, m *clusterv1.Machine, set *obse
 	if previous >= 0 {
 		from = set.Pool.Sets[previous].Version()
 	}
-	cause := preflight.CreationCause(previous >= 0, set.Object.Annotations[v1alpha1.LastRemovalAnnotation], set.Size().Replicas)
+	var cause v1alpha1.Cause
 	if slices.ContainsFunc(hooks, atCreation) {
+		ms := r.latest(ctx, set.Object)
+		cause = preflight.CreationCause(previous >= 0, ms.Annotations[v1alpha1.LastRemovalAnnotation], ptr.Deref(ms.Spec.Replicas, 0))
 		l.set(v1alpha1.CreateCauseAnnotation, string(cause))
 	}
 	hooks = slices.DeleteFunc(hooks, func(h *v1alpha1.MachineHook) bool { return !atCreation(h) || !h.Spec.RunsFor(cause) })
@@ -74,6 +78,17 @@ func (r *Reconciler) armNew(ctx context.Context, m *clusterv1.Machine, set *obse
 	}
 	l.save(m)
 	return nil
+}
+
+// latest reads a MachineSet live, since its Machines follow a scale-up faster than the cache may. If
+// that fails, the cached one has to do: an error would arm nothing.
+func (r *Reconciler) latest(ctx context.Context, cached *clusterv1.MachineSet) *clusterv1.MachineSet {
+	ms := &clusterv1.MachineSet{}
+	if err := r.Live.Get(ctx, client.ObjectKeyFromObject(cached), ms); err != nil {
+		ctrl.LoggerFrom(ctx).Error(err, "Could not read a MachineSet, so a new Machine's cause comes from the cache", "MachineSet", klog.KObj(cached))
+		return cached
+	}
+	return ms
 }
 
 func atCreation(h *v1alpha1.MachineHook) bool { return onCreation(h.Spec.Point) }

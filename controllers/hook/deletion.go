@@ -2,13 +2,10 @@ package hook
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/fleet"
@@ -27,23 +24,23 @@ func storedCause(m *clusterv1.Machine) v1alpha1.Cause {
 	return v1alpha1.Cause(m.Annotations[v1alpha1.DeleteCauseAnnotation])
 }
 
+// toExplain returns those of a MachineSet's Machines that are deleting, if any hook could ask why.
+func toExplain(set *observe.Set) []*clusterv1.Machine {
+	going := slices.DeleteFunc(slices.Clone(set.Machines), func(m *clusterv1.Machine) bool { return !observe.Deleting(m) || observe.Frozen(m) })
+	if len(going) == 0 || set.Frozen() || len(set.Pool.Hooks()) == 0 && !set.Pool.Paused() {
+		return nil
+	}
+	return going
+}
+
 // explainDeletions returns the deletion of each of a MachineSet's deleting Machines, by name. A
 // cause is inferred once: what shows it, the MachineSet's surplus, changes as Machines go.
 func (p pass) explainDeletions(ctx context.Context, set *observe.Set, hooks []*v1alpha1.MachineHook) (map[string]deletion, error) {
-	going := slices.DeleteFunc(slices.Clone(set.Machines), func(m *clusterv1.Machine) bool { return !observe.Deleting(m) || observe.Frozen(m) })
-	if len(going) == 0 || len(hooks) == 0 && !set.Pool.Paused() {
+	going := toExplain(set)
+	if len(going) == 0 {
 		return nil, nil
 	}
 	replicas := set.Size().Replicas
-	if slices.ContainsFunc(going, func(m *clusterv1.Machine) bool { return storedCause(m) == "" }) {
-		// The cache may show the deletion before the scale-down that led to it.
-		live := &clusterv1.MachineSet{}
-		if err := p.Live.Get(ctx, client.ObjectKeyFromObject(set.Object), live); err != nil {
-			return nil, fmt.Errorf("reading MachineSet %s: %w", set.Object.Name, err)
-		}
-		replicas = ptr.Deref(live.Spec.Replicas, 0)
-	}
-
 	surplus := len(set.Machines) - int(replicas)
 	for _, m := range going {
 		if cause := storedCause(m); cause == v1alpha1.ScaleDown || cause == v1alpha1.Rollout && !set.Pool.OnDelete() {

@@ -10,18 +10,11 @@ package hook
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/clock"
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/admit"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/fleet"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
@@ -37,6 +30,7 @@ type Reconciler struct {
 // one let in unchecked would run with our permissions as soon as the gate was turned on.
 func (r *Reconciler) Setup(ctx context.Context, s admit.Server) error {
 	admit.Mutate(s, "machine", r.Gates.Hooks, r.admitMachine)
+	admit.Mutate(s, "machinedeployment-resume", r.Gates.Hooks, r.admitResume)
 	admit.Validate(s, "machinehook", true, r.validate)
 	sources, err := r.watchJobs(ctx)
 	if err != nil {
@@ -86,42 +80,6 @@ func (p pass) erase(ctx context.Context, obj fleet.Conditioned) error {
 	return err
 }
 
-// cacheLags reports whether a hook or an owner that is missing from the cache exists after all. Their
-// absence releases hooks for good, and the replica that armed those may have seen them before we do.
-func (r *Reconciler) cacheLags(ctx context.Context, c *observe.Cluster) (bool, error) {
-	missing := map[string]client.Object{}
-	for _, m := range c.Strays {
-		if owner := observe.ControllerName(m, "MachineSet"); owner != "" && len(observe.Runs(m)) > 0 {
-			missing["MachineSet/"+owner] = &clusterv1.MachineSet{ObjectMeta: named(m, owner)}
-		}
-	}
-	for _, pool := range c.Pools {
-		if owner := observe.ControllerName(pool.Object, "MachineDeployment"); owner != "" {
-			missing["MachineDeployment/"+owner] = &clusterv1.MachineDeployment{ObjectMeta: named(pool.Object, owner)}
-		}
-	}
-	for _, obj := range subjects(c) {
-		for _, run := range observe.Runs(obj) {
-			if run.Hook != v1alpha1.PausedPoolHook && !observe.Frozen(obj) &&
-				!slices.ContainsFunc(c.Hooks, func(h *v1alpha1.MachineHook) bool { return h.Name == run.Hook }) {
-				missing["MachineHook/"+run.Hook] = &v1alpha1.MachineHook{ObjectMeta: named(obj, run.Hook)}
-			}
-		}
-	}
-	for name, obj := range missing {
-		// A name that is damaged cannot even be asked for.
-		if len(validation.IsDNS1123Subdomain(obj.GetName())) > 0 {
-			continue
-		}
-		if err := r.Live.Get(ctx, client.ObjectKeyFromObject(obj), obj); err == nil {
-			return true, nil
-		} else if !apierrors.IsNotFound(err) {
-			return false, fmt.Errorf("reading %s: %w", name, err)
-		}
-	}
-	return false, nil
-}
-
 // subjects returns the objects on which hooks can wait.
 func subjects(c *observe.Cluster) []client.Object {
 	var objects []client.Object
@@ -134,8 +92,4 @@ func subjects(c *observe.Cluster) []client.Object {
 		}
 	}
 	return objects
-}
-
-func named(neighbour client.Object, name string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Namespace: neighbour.GetNamespace(), Name: name}
 }

@@ -86,6 +86,14 @@ func (p *Pool) Staged() *Set {
 	}}
 }
 
+// Overtaken reports whether the MachineDeployment may have been read before the edit that led to its
+// current MachineSet. Cluster API gives a new revision to the MachineSet first, and then to its owner.
+// A paused pool with a staged template may have none for weeks, and its target is not in doubt.
+func (p *Pool) Overtaken() bool {
+	current := p.Current()
+	return p.Deployment != nil && current != nil && revision(p.Deployment) < current.Revision() && (!p.RolloutsPaused() || p.Staged() == current)
+}
+
 // OnDelete reports whether the pool replaces a Machine only when a person deletes it.
 func (p *Pool) OnDelete() bool {
 	return p.Deployment != nil && p.Deployment.Spec.Rollout.Strategy.Type == clusterv1.OnDeleteMachineDeploymentStrategyType

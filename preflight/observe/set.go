@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -74,9 +75,11 @@ func (s *Set) skip() preflight.Skip {
 func (s *Set) Version() string { return s.Object.Spec.Template.Spec.Version }
 
 // Revision returns the MachineSet's place in its pool's history, or 0.
-func (s *Set) Revision() int64 {
-	revision, _ := strconv.ParseInt(s.Object.Annotations[clusterv1.RevisionAnnotation], 10, 64)
-	return revision
+func (s *Set) Revision() int64 { return revision(s.Object) }
+
+func revision(obj metav1.Object) int64 {
+	n, _ := strconv.ParseInt(obj.GetAnnotations()[clusterv1.RevisionAnnotation], 10, 64)
+	return n
 }
 
 // Size counts Machines, since replica fields include those never made, and status lags.

@@ -6,8 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/labels"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -84,11 +86,40 @@ func (f *Fleet) Observe(ctx context.Context, key client.ObjectKey, live Kinds, n
 	if !f.InNamespace(key.Namespace) {
 		return nil, nil
 	}
-	c, err := observe.Reader{Client: reader{f, live}, Options: f.Options.Options}.Cluster(ctx, key, newer...)
+	r := observe.Reader{Client: reader{f, live}, Options: f.Options.Options}
+	c, err := r.Cluster(ctx, key, newer...)
 	if err != nil || !f.InFilter(c.Object) || c.Frozen() {
 		return nil, err
 	}
-	return c, nil
+	if live&LiveDeployments != 0 {
+		return c, nil
+	}
+	overtaken, err := f.overtakenDeployments(ctx, c, newer)
+	if err != nil {
+		return nil, err
+	}
+	if len(overtaken) == 0 {
+		return c, nil
+	}
+	return r.Cluster(ctx, key, slices.Concat(newer, overtaken)...)
+}
+
+// overtakenDeployments reads live each MachineDeployment that may be older than its MachineSets. By
+// the cached one, a rollout would not have begun, and nothing would hold it for its hooks.
+func (f *Fleet) overtakenDeployments(ctx context.Context, c *observe.Cluster, given []client.Object) ([]client.Object, error) {
+	var deployments []client.Object
+	for _, pool := range c.Pools {
+		if !pool.Overtaken() || pool.Frozen() || slices.Contains(given, pool.Object) {
+			continue
+		}
+		md := &clusterv1.MachineDeployment{}
+		if err := f.Live.Get(ctx, client.ObjectKeyFromObject(pool.Object), md); err == nil {
+			deployments = append(deployments, md)
+		} else if !apierrors.IsNotFound(err) {
+			return nil, fmt.Errorf("reading %s: %w", pool.Ref(), err)
+		}
+	}
+	return deployments, nil
 }
 
 // InNamespace reports whether --namespace admits a namespace.

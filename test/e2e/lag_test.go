@@ -1,0 +1,89 @@
+package e2e
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
+)
+
+// In these tests Cluster API acts on a change that our cache has yet to see.
+
+func startRelayed(t *testing.T) *env {
+	return instead.namespace(t).startManager(sandbox.ManagerOptions{Gates: sandbox.AllGates, Relayed: true})
+}
+
+// stall keeps all further changes of some resources from the manager's cache.
+func (e *env) stall(resources ...string) (resume func()) {
+	e.expectQuiet()
+	resume = e.manager.Relay.Stall(resources...)
+	e.t.Cleanup(resume)
+	return resume
+}
+
+func TestARolloutThatOutrunsOurCacheWaitsForItsPreUpgradeHook(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		pools   v1alpha1.PoolScope
+		upgrade func(*drive.Pool)
+	}{
+		"an edit":       {v1alpha1.AllPools, func(p *drive.Pool) { p.SetVersion(v132) }},
+		"a short pause": {v1alpha1.PausedPools, func(p *drive.Pool) { p.SetPaused(true); p.SetVersion(v132); p.SetPaused(false) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := startRelayed(t)
+			p := e.ManagedCluster("a", v132).Pool("w", v131, 1, drive.Rolling(1, 1)).Settle(1, v131)
+			worker := p.Names()
+			e.Hook("backup", v1alpha1.PreUpgrade, hangs, func(spec *hookSpec) { spec.Pools = test.pools })
+
+			resume := e.stall("machinedeployments")
+			test.upgrade(p)
+			p.Set(v132)
+			e.Consistently(p.Names).Should(Equal(worker))
+			resume()
+
+			e.FinishJob(e.RunningJob(), corev1.PodSucceeded)
+			p.Settle(1, v132)
+			e.Eventually(e.Annotations(p.Object)).ShouldNot(HaveKey(v1alpha1.WasPausedAnnotation))
+		})
+	}
+}
+
+func TestADeletionThatOutrunsOurCacheGetsItsCause(t *testing.T) {
+	e := startRelayed(t)
+	p, m := e.hooked(hangs, only(v1alpha1.Rollout))
+	drive.Edit(e.Env, p.MD, drive.Rolling(0, 1))
+
+	resume := e.stall("machinedeployments", "machinesets")
+	p.SetVersion("v1.30.0")
+	e.Eventually(p.Names).ShouldNot(ContainElement(m.Name))
+	e.Consistently(e.Annotations(m)).Should(HaveKey(hookKey))
+	resume()
+
+	e.Expect(drive.JobEnv(e.RunningJob())).To(And(HaveKeyWithValue("PREFLIGHT_CAUSE", "Rollout"), HaveKeyWithValue("PREFLIGHT_TO_VERSION", "v1.30.0")))
+}
+
+func TestACreationThatOutrunsOurCacheGetsItsCause(t *testing.T) {
+	e := startRelayed(t)
+	p := e.ManagedCluster("a", v131).Standalone("w", v131, 1).Settle(1, v131)
+	runs := e.jobRuns()
+	e.Hook("born", v1alpha1.PostSchedule, succeeds, only(v1alpha1.ScaleUp))
+	e.Hook("gone", v1alpha1.PreDrain, succeeds)
+	first := e.armed(p, v1alpha1.PreDrain.Annotation("gone"))[0]
+	e.Delete(first)
+	e.Eventually(e.Gone(first)).Should(BeTrue())
+	p.Settle(1, v131)
+
+	// At its cached size, the MachineSet would still be replacing that Machine.
+	resume := e.stall("machinesets")
+	p.Scale(2)
+	e.Eventually(p.Names).Should(HaveLen(2))
+	resume()
+
+	p.Settle(2, v131)
+	e.Eventually(runs).Should(Equal([]string{"gone/Manual", "born/ScaleUp"}))
+}
