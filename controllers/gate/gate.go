@@ -21,15 +21,17 @@ type Reconciler struct {
 
 // Setup registers the reconciler and its webhooks.
 func (r *Reconciler) Setup(s admit.Server) error {
-	on := r.Gates.Checks
+	on, offline := r.Gates.Checks, r.offline()
 	admit.Mutate(s, "machineset", on, r.admitMachineSet)
-	admit.Validate(s, "machine-create", on, r.admitMachineCreate)
-	admit.Validate(s, "machine-delete", on, r.admitMachineDelete)
+	admit.Validate(s, "machine-create", on, admit.WithFallback(r.admitMachineCreate, offline.admitMachineCreate))
+	admit.Validate(s, "machine-delete", on, admit.WithFallback(r.admitMachineDelete, offline.admitMachineDelete))
 	admit.Validate(s, "scale", on, r.admitScale)
 	admit.Validate(s, "machinedeployment-edit", on, r.warnOfDeployment)
 	admit.Validate(s, "machineset-edit", on, r.warnOfSet)
 	return r.Run("gate", r.reconcile)
 }
+
+func (r *Reconciler) offline() *Reconciler { return &Reconciler{Fleet: r.Offline()} }
 
 func (r *Reconciler) reconcile(ctx context.Context, c *observe.Cluster, outcome *fleet.Outcome) error {
 	// Machines wait on the levers and nothing waits on the reports, so every lever goes first.

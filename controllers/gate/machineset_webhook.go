@@ -24,6 +24,24 @@ func (r *Reconciler) admitMachineSet(ctx context.Context, review admit.Review[cl
 	if review.FieldManager() == fleet.Name {
 		return nil
 	}
+	ms, asked := review.New, review.New.Spec.Replicas
+	err := r.holdWrite(ctx, review)
+	if err == nil || r.offline().holdWrite(ctx, review) != nil {
+		return err
+	}
+	switch {
+	// This may be a scale-down that the cache has yet to see. Cluster API retries a write that was
+	// refused, but not one whose replicas were kept.
+	case !ptr.Equal(asked, ms.Spec.Replicas):
+		return fmt.Errorf("the pool is held, and its size could not be confirmed (%w); %w", err, admit.ErrTryAgain)
+	case metav1.HasAnnotation(ms.ObjectMeta, v1alpha1.HeldAnnotation):
+		return nil
+	}
+	return err
+}
+
+// holdWrite changes the write as any hold requires. If it fails, it has changed nothing.
+func (r *Reconciler) holdWrite(ctx context.Context, review admit.Review[clusterv1.MachineSet]) error {
 	ms := review.New
 	c, err := r.observeWrite(ctx, review)
 	if c == nil {

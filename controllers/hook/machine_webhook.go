@@ -25,6 +25,10 @@ func (r *Reconciler) admitMachine(ctx context.Context, review admit.Review[clust
 		return nil
 	}
 	set, err := r.ObserveOwner(ctx, m, fleet.Cached)
+	if err != nil {
+		// The first error is the one to report, should the cache not have the MachineSet either.
+		set, _ = r.Offline().ObserveOwner(ctx, m, fleet.Cached)
+	}
 	if set == nil || set.Deleting() {
 		return err
 	}

@@ -24,9 +24,9 @@ type Reconciler struct {
 
 // Setup registers the reconciler and its webhooks.
 func (r *Reconciler) Setup(s admit.Server) error {
-	on := r.Gates.UpgradeGuard
-	admit.Validate(s, "controlplane", on, r.admitControlPlane)
-	admit.Validate(s, "cluster", on, r.admitTopology)
+	on, offline := r.Gates.UpgradeGuard, &Reconciler{Fleet: r.Offline(), Clock: r.Clock}
+	admit.Validate(s, "controlplane", on, admit.WithFallback(r.admitControlPlane, offline.admitControlPlane))
+	admit.Validate(s, "cluster", on, admit.WithFallback(r.admitTopology, offline.admitTopology))
 	admit.Mutate(s, "machinedeployment", on, r.keepRevision)
 	admit.Validate(s, "machinedeployment-pause", on, r.warnOfPause)
 	return r.Run("upgrade", r.reconcile)

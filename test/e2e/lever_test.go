@@ -61,17 +61,20 @@ func TestScalingUpStraightAfterAnUpgradeStartsCreatesNoMachine(t *testing.T) {
 	e.Eventually(watch.ResultChan()).Should(Receive(HaveField("Type", BeEquivalentTo("ADDED"))))
 }
 
+// tryMachine makes a dry run of creating a Machine in a MachineSet.
+func (e *env) tryMachine(as client.Client, set *clusterv1.MachineSet) error {
+	m := &clusterv1.Machine{ObjectMeta: e.Meta("m"), Spec: set.Spec.Template.Spec}
+	m.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, clusterv1.GroupVersion.WithKind("MachineSet"))}
+	return as.Create(e.Ctx, m, client.DryRunAll)
+}
+
 func TestOnlyClusterAPIIsRefusedAMachine(t *testing.T) {
 	e := start(t, checksOnly)
 	c := e.ManagedCluster("a", v131)
 	p := c.Standalone("w", v131, 0)
 	e.Eventually(p.Passed).Should(passing())
 	set := drive.Read(e.Env, p.Object.(*clusterv1.MachineSet))
-	create := func(as client.Client) error {
-		m := &clusterv1.Machine{ObjectMeta: e.Meta("m"), Spec: set.Spec.Template.Spec}
-		m.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, clusterv1.GroupVersion.WithKind("MachineSet"))}
-		return as.Create(e.Ctx, m, client.DryRunAll)
-	}
+	create := func(as client.Client) error { return e.tryMachine(as, set) }
 	core := e.As(sandbox.CoreUser, "system:masters")
 	e.Expect(create(core)).To(Succeed())
 

@@ -14,6 +14,7 @@ import (
 	"path"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -26,8 +27,8 @@ const lagVariable = "SANDBOX_LAG"
 
 func lagging() bool { return os.Getenv(lagVariable) != "" }
 
-// Relay stands between a manager and the API server, and makes watches late. Kubernetes does not
-// order the watches of different kinds, but on an idle machine they seldom overtake each other.
+// Relay stands between a manager and the API server, and makes watches late or reads fail. Kubernetes
+// does not order the watches of different kinds, but on an idle machine they seldom overtake each other.
 type Relay struct {
 	// kubeconfig is the path of a file that leads through the relay.
 	kubeconfig string
@@ -35,6 +36,8 @@ type Relay struct {
 	maxLag     time.Duration
 	// turnstiles has a lock for each resource, which is held while that is stalled.
 	turnstiles sync.Map
+	// ReadsFail makes every read fail, as while an API server stops or starts. Open watches go on.
+	ReadsFail atomic.Bool
 }
 
 // startRelay starts a relay that acts as the user of a kubeconfig.
@@ -62,7 +65,13 @@ func (s *Sandbox) startRelay(name, kubeconfig string) (*Relay, error) {
 		}
 		return nil
 	}
-	r.server = httptest.NewUnstartedServer(proxy)
+	r.server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if request.Method == http.MethodGet && r.ReadsFail.Load() {
+			http.Error(w, "reads fail", http.StatusServiceUnavailable)
+			return
+		}
+		proxy.ServeHTTP(w, request)
+	}))
 	if err := clientcmd.WriteToFile(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: "http://" + r.server.Listener.Addr().String()}},
 		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name}},

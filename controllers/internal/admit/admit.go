@@ -9,6 +9,7 @@ package admit
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 
@@ -56,6 +57,26 @@ func Warn(format string, args ...any) Decision {
 	return Decision{Warnings: []string{fmt.Sprintf(format, args...)}}
 }
 
+// Validator is the handler of a validating webhook.
+type Validator[T any] func(context.Context, Review[T]) (Decision, error)
+
+// WithFallback returns a validator that asks fallback if first fails. Only a refusal counts from
+// that, and otherwise the failure stands.
+func WithFallback[T any](first, fallback Validator[T]) Validator[T] {
+	return func(ctx context.Context, r Review[T]) (Decision, error) {
+		d, err := first(ctx, r)
+		if err != nil {
+			if second, errSecond := fallback(ctx, r); errSecond == nil && second.Refusal != "" {
+				return second, nil
+			}
+		}
+		return d, err
+	}
+}
+
+// ErrTryAgain, wrapped in a mutating handler's error, refuses the request whatever the failure policy.
+var ErrTryAgain = errors.New("try again")
+
 // Server is where webhooks are registered.
 type Server struct {
 	Webhooks webhook.Server
@@ -64,7 +85,7 @@ type Server struct {
 }
 
 // Validate registers a validating webhook at /validate-<name>. Unless on is set, it admits everything.
-func Validate[T any](s Server, name string, on bool, validate func(context.Context, Review[T]) (Decision, error)) {
+func Validate[T any](s Server, name string, on bool, validate Validator[T]) {
 	refusals := metrics.Refusals.WithLabelValues("validate-" + name)
 	register(s, "validate-"+name, on, func(ctx context.Context, r Review[T]) (admission.Response, error) {
 		d, err := validate(ctx, r)
@@ -86,7 +107,9 @@ func Mutate[T any](s Server, name string, on bool, mutate func(context.Context, 
 		if err != nil {
 			return admission.Response{}, err
 		}
-		if err := mutate(ctx, r); err != nil {
+		if err := mutate(ctx, r); errors.Is(err, ErrTryAgain) {
+			return admission.Denied(err.Error()), nil
+		} else if err != nil {
 			return admission.Response{}, err
 		}
 		after, err := json.Marshal(r.New)

@@ -80,8 +80,15 @@ func (f *Fleet) Synced() error {
 	return nil
 }
 
-// Observe reads a cluster from the cache, but for the kinds in live. It returns nil for a cluster
-// that is not ours to touch: one outside --namespace or --watch-filter, or frozen by Cluster API.
+// Offline returns a Fleet for webhooks that answers live reads from the cache too. When a live read
+// has failed, what the cache knows is enough to hold something back, though never to let it through.
+func (f *Fleet) Offline() *Fleet {
+	return &Fleet{Options: f.Options, Client: f.Client, Live: reader{f, Cached}, providers: f.providers}
+}
+
+// Observe reads a cluster from the cache, but for the kinds in live and, unless there are none, any
+// MachineDeployment that is overtaken. It returns nil for a cluster that is not ours to touch: one
+// outside --namespace or --watch-filter, or frozen by Cluster API.
 func (f *Fleet) Observe(ctx context.Context, key client.ObjectKey, live Kinds, newer ...client.Object) (*observe.Cluster, error) {
 	if !f.InNamespace(key.Namespace) {
 		return nil, nil
@@ -91,7 +98,7 @@ func (f *Fleet) Observe(ctx context.Context, key client.ObjectKey, live Kinds, n
 	if err != nil || !f.InFilter(c.Object) || c.Frozen() {
 		return nil, err
 	}
-	if live&LiveDeployments != 0 {
+	if live == Cached || live&LiveDeployments != 0 {
 		return c, nil
 	}
 	overtaken, err := f.overtakenDeployments(ctx, c, newer)
