@@ -74,7 +74,7 @@ func WithFallback[T any](first, fallback Validator[T]) Validator[T] {
 	}
 }
 
-// ErrTryAgain, wrapped in a mutating handler's error, refuses the request whatever the failure policy.
+// ErrTryAgain in a mutating handler's error refuses the request, whatever the failure policy.
 var ErrTryAgain = errors.New("try again")
 
 // Server is where webhooks are registered.
