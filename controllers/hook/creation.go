@@ -9,7 +9,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
@@ -83,9 +82,9 @@ func (r *Reconciler) armNew(ctx context.Context, m *clusterv1.Machine, set *obse
 // latest reads a MachineSet live, since its Machines follow a scale-up faster than the cache may. If
 // that fails, the cached one has to do: an error would arm nothing.
 func (r *Reconciler) latest(ctx context.Context, cached *clusterv1.MachineSet) *clusterv1.MachineSet {
-	ms := &clusterv1.MachineSet{}
-	if err := r.Live.Get(ctx, client.ObjectKeyFromObject(cached), ms); err != nil {
-		ctrl.LoggerFrom(ctx).Error(err, "Could not read a MachineSet, so a new Machine's cause comes from the cache", "MachineSet", klog.KObj(cached))
+	ms, err := fleet.Latest(ctx, r.Fleet, cached)
+	if err != nil {
+		ctrl.LoggerFrom(ctx).Error(err, "Could not read a MachineSet, so a new Machine's cause comes from the cache")
 		return cached
 	}
 	return ms

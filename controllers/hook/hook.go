@@ -50,7 +50,7 @@ type pass struct {
 
 func (r *Reconciler) reconcile(ctx context.Context, c *observe.Cluster, outcome *fleet.Outcome) error {
 	if lagging, err := r.cacheLags(ctx, c); lagging || err != nil {
-		// What the cache lacks will wake us when it arrives.
+		outcome.WakeAfter(lagDelay)
 		return err
 	}
 	jobs, err := r.listJobs(ctx, c)
@@ -81,14 +81,18 @@ func (p pass) erase(ctx context.Context, obj fleet.Conditioned) error {
 }
 
 // subjects returns the objects on which hooks can wait.
-func subjects(c *observe.Cluster) []client.Object {
-	var objects []client.Object
+func subjects(c *observe.Cluster) (objects []client.Object) {
 	for _, pool := range c.Pools {
-		objects = append(objects, pool.Object)
-		for _, set := range pool.Sets {
-			for _, m := range set.Machines {
-				objects = append(objects, m)
-			}
+		objects = append(objects, subjectsOf(pool)...)
+	}
+	return objects
+}
+
+func subjectsOf(pool *observe.Pool) []client.Object {
+	objects := []client.Object{pool.Object}
+	for _, set := range pool.Sets {
+		for _, m := range set.Machines {
+			objects = append(objects, m)
 		}
 	}
 	return objects

@@ -11,8 +11,6 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -26,8 +24,6 @@ import (
 )
 
 const (
-	// keptJobs is how many finished Jobs stay, for each hook, cluster and outcome.
-	keptJobs = 5
 	// refusedJobDelay is the wait before asking again for a Job that was refused, as by a quota.
 	refusedJobDelay = 5 * time.Second
 
@@ -98,12 +94,9 @@ func (p pass) ensureJob(ctx context.Context, s *subject, run *preflight.Run, h *
 		return "", nil
 	}
 	// A stale cache could show a run as under way when it has ended and its Job has been removed.
-	var live client.Object = &clusterv1.Machine{}
-	if !onCreation(run.Point) && !onDeletion(run.Point) {
-		live = &clusterv1.MachineDeployment{}
-	}
-	if err := p.Live.Get(ctx, client.ObjectKeyFromObject(s.obj), live); err != nil {
-		return "", client.IgnoreNotFound(fmt.Errorf("reading %s: %w", observe.RefTo(s.obj), err))
+	live, err := fleet.Latest(ctx, p.Fleet, s.obj)
+	if err != nil {
+		return "", client.IgnoreNotFound(err)
 	}
 	if observe.Runs(live).String() != s.runs.String() || !open(live).waits(run) || observe.Frozen(live) {
 		return "", nil
@@ -131,39 +124,4 @@ func (p pass) podRefusal(ctx context.Context, job *batchv1.Job) (string, error) 
 	}
 	// Each try names another Pod. Keeping to the first keeps the condition from changing with them.
 	return slices.MinFunc(events.Items, func(a, b corev1.Event) int { return cmp.Compare(a.Name, b.Name) }).Message, nil
-}
-
-// pruneJobs stops the Jobs that no step waits for, and removes all but the latest finished ones. It
-// goes by the objects as they were read, so a Job outlives the patch that records its outcome.
-func (p pass) pruneJobs(ctx context.Context) error {
-	if len(p.jobs.items) == 0 {
-		return nil
-	}
-	inUse := map[string]bool{}
-	for _, obj := range subjects(p.cluster) {
-		l := open(obj)
-		for _, run := range l.runs {
-			// A Job that has failed is kept while it blocks. One that has timed out must still be stopped.
-			if job := p.jobs.of(obj, run); job != nil && (run.Outcome == "" || l.waits(run) && jobOutcome(job) != "") {
-				inUse[job.Name] = true
-			}
-		}
-	}
-
-	var errs []error
-	kept := map[[2]string]int{}
-	for _, job := range p.jobs.items {
-		outcome := jobOutcome(&job)
-		kind := [2]string{job.Labels[v1alpha1.HookLabel], string(outcome)}
-		kept[kind]++
-		history := outcome != "" && kept[kind] <= keptJobs && p.Gates.Hooks && !p.cluster.Missing
-		if inUse[job.Name] || history || observe.Deleting(&job) {
-			continue
-		}
-		// In the foreground, a running Job stays until its Pods have gone, and so holds back the next.
-		if err := p.Client.Delete(ctx, &job, client.PropagationPolicy(metav1.DeletePropagationForeground)); client.IgnoreNotFound(err) != nil {
-			errs = append(errs, fmt.Errorf("deleting Job %s: %w", job.Name, err))
-		}
-	}
-	return errors.Join(errs...)
 }

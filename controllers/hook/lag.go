@@ -2,8 +2,9 @@ package hook
 
 import (
 	"context"
-	"fmt"
+	"maps"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,40 +13,69 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/fleet"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 )
+
+// lagDelay is the longest wait for a cache that lags. What it lacks usually wakes us sooner, but a
+// MachineHook wakes only the clusters that it selects.
+const lagDelay = time.Second
 
 // cacheLags reports whether the cache is behind in something on which a pass would decide for good.
 func (r *Reconciler) cacheLags(ctx context.Context, c *observe.Cluster) (bool, error) {
 	if lacks, err := r.cacheLacks(ctx, c); lacks || err != nil {
 		return lacks, err
 	}
-	// A deletion's cause is inferred once, and the cache may show it before the edit that led to it.
 	for _, pool := range c.Pools {
-		for _, set := range pool.Sets {
-			if !r.Gates.Hooks || pool.Deleting() || !slices.ContainsFunc(toExplain(set), func(m *clusterv1.Machine) bool { return storedCause(m) == "" }) {
-				continue
-			}
-			if outdated, err := r.outdated(ctx, set.Object, &clusterv1.MachineSet{}); outdated || err != nil {
-				return outdated, err
-			}
-			if pool.Deployment == nil {
-				continue
-			}
-			if outdated, err := r.outdated(ctx, pool.Deployment, &clusterv1.MachineDeployment{}); outdated || err != nil {
-				return outdated, err
+		if !r.Gates.Hooks || pool.Frozen() || pool.Deleting() || c.Missing {
+			continue
+		}
+		for _, cached := range slices.Concat(groundsForCauses(pool), groundsForReleases(pool)) {
+			live, err := fleet.Latest(ctx, r.Fleet, cached)
+			if err != nil || live.GetGeneration() != cached.GetGeneration() || !maps.Equal(live.GetLabels(), cached.GetLabels()) {
+				return true, client.IgnoreNotFound(err)
 			}
 		}
 	}
 	return false, nil
 }
 
-// outdated reports whether a cached object has gone, or has a newer spec, which it reads into live.
-func (r *Reconciler) outdated(ctx context.Context, cached, live client.Object) (bool, error) {
-	if err := r.Live.Get(ctx, client.ObjectKeyFromObject(cached), live); client.IgnoreNotFound(err) != nil {
-		return false, fmt.Errorf("reading %s: %w", observe.RefTo(cached), err)
+// groundsForCauses returns the objects from which a pass would infer why Machines are deleted. That
+// is done once, and the cache may show a deletion before the edit that led to it.
+func groundsForCauses(pool *observe.Pool) (grounds []client.Object) {
+	for _, set := range pool.Sets {
+		if slices.ContainsFunc(toExplain(set), func(m *clusterv1.Machine) bool { return storedCause(m) == "" }) {
+			grounds = append(grounds, set.Object)
+		}
 	}
-	return live.GetGeneration() != cached.GetGeneration(), nil
+	if len(grounds) > 0 && pool.Deployment != nil {
+		grounds = append(grounds, pool.Deployment)
+	}
+	return grounds
+}
+
+// groundsForReleases returns the objects by which a pass would find that an armed hook does not apply
+// to the pool. Whoever armed it may have seen newer ones.
+func groundsForReleases(pool *observe.Pool) (grounds []client.Object) {
+	applying, over := pool.Hooks(), map[string]bool{}
+	for _, obj := range subjectsOf(pool) {
+		for _, run := range observe.Runs(obj) {
+			applies := run.Hook == v1alpha1.PausedPoolHook && pool.Paused() ||
+				slices.ContainsFunc(applying, func(h *v1alpha1.MachineHook) bool { return h.Name == run.Hook && h.Spec.Point == run.Point })
+			if !applies && !observe.Frozen(obj) {
+				over[run.Hook] = true
+			}
+		}
+	}
+	if len(over) == 0 {
+		return nil
+	}
+	for _, h := range pool.Cluster.Hooks {
+		if over[h.Name] {
+			grounds = append(grounds, h)
+		}
+	}
+	return append(grounds, pool.Object, pool.Cluster.Object)
 }
 
 // cacheLacks reports whether a hook or an owner that is missing from the cache exists after all. Their
@@ -70,18 +100,26 @@ func (r *Reconciler) cacheLacks(ctx context.Context, c *observe.Cluster) (bool, 
 			}
 		}
 	}
-	for name, obj := range missing {
+	for _, obj := range missing {
 		// A name that is damaged cannot even be asked for.
 		if len(validation.IsDNS1123Subdomain(obj.GetName())) > 0 {
 			continue
 		}
-		if err := r.Live.Get(ctx, client.ObjectKeyFromObject(obj), obj); err == nil {
+		// An owner in another cluster will never be read with this one.
+		switch live, err := fleet.Latest(ctx, r.Fleet, obj); {
+		case apierrors.IsNotFound(err):
+		case err != nil:
+			return false, err
+		case isHook(live) || observe.ClusterName(live) == c.Key.Name:
 			return true, nil
-		} else if !apierrors.IsNotFound(err) {
-			return false, fmt.Errorf("reading %s: %w", name, err)
 		}
 	}
 	return false, nil
+}
+
+func isHook(obj client.Object) bool {
+	_, is := obj.(*v1alpha1.MachineHook)
+	return is
 }
 
 func named(neighbour client.Object, name string) metav1.ObjectMeta {

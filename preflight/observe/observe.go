@@ -146,7 +146,7 @@ func sorted[T any, P interface {
 	return objects
 }
 
-// RefTo names one of Cluster API's objects, whose kind a typed client does not fill in.
+// RefTo names an object, whose kind a typed client does not fill in.
 func RefTo(obj client.Object) preflight.Ref {
 	ref := preflight.Ref{Kind: obj.GetObjectKind().GroupVersionKind().Kind, Namespace: obj.GetNamespace(), Name: obj.GetName()}
 	switch obj.(type) {
@@ -160,6 +160,8 @@ func RefTo(obj client.Object) preflight.Ref {
 		ref.Kind = "MachinePool"
 	case *clusterv1.Machine:
 		ref.Kind = "Machine"
+	case *v1alpha1.MachineHook:
+		ref.Kind = "MachineHook"
 	}
 	return ref
 }

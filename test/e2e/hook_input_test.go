@@ -8,6 +8,8 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
@@ -117,4 +119,22 @@ func TestLongNamesAndUntrustedTextMakeAValidJob(t *testing.T) {
 	e.Expect(drive.JobEnv(job)).To(HaveKeyWithValue("PREFLIGHT_PROVIDER_ID", `sim://$$(SECRET)/$$$$;"`))
 	e.FinishJob(job, corev1.PodSucceeded)
 	e.Eventually(e.Gone(m)).Should(BeTrue())
+}
+
+func TestAnOwnerInAnotherClusterHoldsUpNoHook(t *testing.T) {
+	e := start(t, hooksOnly)
+	foreign := drive.Read(e.Env, e.ManagedCluster("b", v131).Pool("foreign", v131, 0).MD)
+	p, m := e.hooked(hangs)
+	spec := drive.Read(e.Env, p.MD).Spec
+	odd := &clusterv1.MachineSet{ObjectMeta: e.Meta("odd"), Spec: clusterv1.MachineSetSpec{
+		ClusterName: spec.ClusterName, Replicas: new(int32(0)), Selector: spec.Selector, Template: spec.Template,
+	}}
+	odd.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(foreign, clusterv1.GroupVersion.WithKind("MachineDeployment"))}
+	e.Create(odd)
+	e.Eventually(e.hooks(odd)).Should(HavePrefix("True"))
+
+	e.Delete(m)
+	e.FinishJob(e.RunningJob(), corev1.PodSucceeded)
+	e.Eventually(e.Gone(m)).Should(BeTrue())
+	e.expectQuiet()
 }

@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"slices"
 	"testing"
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
@@ -51,6 +53,71 @@ func TestARolloutThatOutrunsOurCacheWaitsForItsPreUpgradeHook(t *testing.T) {
 			e.Eventually(e.Annotations(p.Object)).ShouldNot(HaveKey(v1alpha1.WasPausedAnnotation))
 		})
 	}
+}
+
+func TestAJobOutlivesAnOlderViewOfItsPool(t *testing.T) {
+	e := startRelayed(t)
+	c := e.ManagedCluster("a", v132)
+	p := c.Pool("w", v131, 1).Settle(1, v131)
+	e.Hook("backup", v1alpha1.PreUpgrade, hangs)
+
+	showPause := e.stall("machinedeployments")
+	p.SetPaused(true)
+	showRest := e.stall("machinedeployments")
+	p.SetVersion(v132)
+	p.SetPaused(false)
+	// The new MachineSet has the pool read live. The write that starts the run then wakes nothing, so another must.
+	e.Eventually(e.Events(p.Object, v1alpha1.HookStartedEvent)).ShouldNot(BeEmpty())
+	e.Annotate(c.Object, "test.x-k8s.io/wake", "")
+	job := e.RunningJob()
+
+	showPause()
+	e.Consistently(e.RunningJobs).Should(ConsistOf(And(HaveField("UID", job.UID), HaveField("DeletionTimestamp", BeNil()))))
+	showRest()
+
+	e.FinishJob(job, corev1.PodSucceeded)
+	p.Settle(1, v132)
+}
+
+func TestAHookOutlivesAnOlderViewOfItsPool(t *testing.T) {
+	e := startRelayed(t)
+	p := e.ManagedCluster("a", v132).Pool("w", v131, 1).Settle(1, v131)
+	worker := p.Names()[0]
+	e.Hook("driver", v1alpha1.PreSchedule, func(spec *hookSpec) { spec.PoolSelector.MatchLabels = map[string]string{"gpu": "yes"} })
+	key := v1alpha1.PreSchedule.Annotation("driver")
+
+	showPause := e.stall("machinedeployments")
+	p.SetPaused(true)
+	showRest := e.stall("machinedeployments")
+	drive.Edit(e.Env, p.MD, func(md *clusterv1.MachineDeployment) {
+		md.Labels["gpu"], md.Spec.Template.Spec.Version, md.Spec.Paused = "yes", v132, nil
+	})
+	e.Eventually(p.Names).Should(HaveLen(2))
+	m := p.Machine(slices.DeleteFunc(p.Names(), func(name string) bool { return name == worker })[0])
+	e.Expect(e.Annotations(m)()).To(HaveKey(key))
+
+	showPause()
+	e.Consistently(e.Annotations(m)).Should(HaveKey(key))
+	showRest()
+
+	drive.Edit(e.Env, p.MD, func(md *clusterv1.MachineDeployment) { delete(md.Labels, "gpu") })
+	p.Settle(1, v132)
+}
+
+func TestAHookThatIsReplacedAheadOfOurCacheIsStillReleased(t *testing.T) {
+	e := startRelayed(t)
+	_, m := e.leaving()
+	h := e.NewHook("h", v1alpha1.PreDrain, func(spec *hookSpec) { spec.ClusterSelector.MatchLabels = map[string]string{"other": "cluster"} })
+
+	showDeletion := e.stall("machinehooks")
+	e.Delete(h)
+	showCreation := e.stall("machinehooks")
+	e.Create(h)
+	showDeletion()
+	e.Consistently(e.Annotations(m)).Should(HaveKey(hookKey))
+	// The new hook selects no cluster, so its arrival wakes none.
+	showCreation()
+	e.Eventually(e.Gone(m)).Should(BeTrue())
 }
 
 func TestADeletionThatOutrunsOurCacheGetsItsCause(t *testing.T) {

@@ -34,15 +34,17 @@ type Relay struct {
 	kubeconfig string
 	server     *httptest.Server
 	maxLag     time.Duration
-	// turnstiles has a lock for each resource, which is held while that is stalled.
-	turnstiles sync.Map
 	// ReadsFail makes every read fail, as while an API server stops or starts. Open watches go on.
 	ReadsFail atomic.Bool
+
+	mu sync.Mutex
+	// stalls has a channel for each stall of a resource, which is closed when that ends.
+	stalls map[string][]chan struct{}
 }
 
 // startRelay starts a relay that acts as the user of a kubeconfig.
 func (s *Sandbox) startRelay(name, kubeconfig string) (*Relay, error) {
-	r := &Relay{kubeconfig: filepath.Join(s.Dir, name+"-relay.kubeconfig")}
+	r := &Relay{kubeconfig: filepath.Join(s.Dir, name+"-relay.kubeconfig"), stalls: map[string][]chan struct{}{}}
 	if r.maxLag, _ = time.ParseDuration(os.Getenv(lagVariable)); lagging() && r.maxLag <= 0 {
 		return nil, fmt.Errorf("%s must be a positive duration, such as 1s", lagVariable)
 	}
@@ -61,7 +63,7 @@ func (s *Sandbox) startRelay(name, kubeconfig string) (*Relay, error) {
 	proxy.ErrorLog = log.New(io.Discard, "", 0) // Every manager that is killed would fill it.
 	proxy.ModifyResponse = func(response *http.Response) error {
 		if u := response.Request.URL; u.Query().Get("watch") == "true" {
-			response.Body = r.delay(response.Body, r.turnstile(path.Base(u.Path)))
+			response.Body = r.delay(response.Body, path.Base(u.Path))
 		}
 		return nil
 	}
@@ -86,28 +88,30 @@ func (s *Sandbox) startRelay(name, kubeconfig string) (*Relay, error) {
 
 func (r *Relay) stop() error { return r.server.Config.Close() }
 
-// Stall keeps back the events of some resources, such as "machinesets", until resume is first called.
+// Stall keeps back the events of some resources, such as "machinesets", from now until resume is first
+// called. To replay a part of the past, stall twice and resume the first.
 func (r *Relay) Stall(resources ...string) (resume func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	ended := make(chan struct{})
 	for _, resource := range resources {
-		r.turnstile(resource).Lock()
+		r.stalls[resource] = append(r.stalls[resource], ended)
 	}
-	return sync.OnceFunc(func() {
-		for _, resource := range resources {
-			r.turnstile(resource).Unlock()
-		}
-	})
+	return sync.OnceFunc(func() { close(ended) })
 }
 
-func (r *Relay) turnstile(resource string) sync.Locker {
-	lock, _ := r.turnstiles.LoadOrStore(resource, &sync.Mutex{})
-	return lock.(sync.Locker)
+func (r *Relay) stallsOf(resource string) []chan struct{} {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.stalls[resource]
 }
 
 // delay passes a watch on, late and in order.
-func (r *Relay) delay(watch io.ReadCloser, turnstile sync.Locker) io.ReadCloser {
+func (r *Relay) delay(watch io.ReadCloser, resource string) io.ReadCloser {
 	type chunk struct {
-		data []byte
-		due  time.Time
+		data   []byte
+		due    time.Time
+		stalls []chan struct{}
 	}
 	chunks := make(chan chunk, 1000)
 	go func() {
@@ -124,7 +128,7 @@ func (r *Relay) delay(watch io.ReadCloser, turnstile sync.Locker) io.ReadCloser 
 			if r.maxLag > 0 && time.Now().After(redraw) {
 				lag, redraw = max(0, rand.N(2*r.maxLag)-r.maxLag), time.Now().Add(3*r.maxLag)
 			}
-			chunks <- chunk{bytes.Clone(buffer[:n]), time.Now().Add(lag)}
+			chunks <- chunk{bytes.Clone(buffer[:n]), time.Now().Add(lag), r.stallsOf(resource)}
 			if err != nil {
 				return
 			}
@@ -135,9 +139,10 @@ func (r *Relay) delay(watch io.ReadCloser, turnstile sync.Locker) io.ReadCloser 
 		defer in.Close()
 		for c := range chunks {
 			time.Sleep(time.Until(c.due))
-			turnstile.Lock()
+			for _, ended := range c.stalls {
+				<-ended
+			}
 			_, _ = in.Write(c.data) // A client that has left ends the watch through its request's context.
-			turnstile.Unlock()
 		}
 	}()
 	return out

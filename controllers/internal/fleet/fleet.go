@@ -119,11 +119,10 @@ func (f *Fleet) overtakenDeployments(ctx context.Context, c *observe.Cluster, gi
 		if !pool.Overtaken() || pool.Frozen() || slices.Contains(given, pool.Object) {
 			continue
 		}
-		md := &clusterv1.MachineDeployment{}
-		if err := f.Live.Get(ctx, client.ObjectKeyFromObject(pool.Object), md); err == nil {
+		if md, err := Latest(ctx, f, pool.Object); err == nil {
 			deployments = append(deployments, md)
 		} else if !apierrors.IsNotFound(err) {
-			return nil, fmt.Errorf("reading %s: %w", pool.Ref(), err)
+			return nil, err
 		}
 	}
 	return deployments, nil

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/klog/v2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -33,6 +35,15 @@ const (
 
 	Cached Kinds = 0
 )
+
+// Latest reads an object from the API server, given an older copy or only its name.
+func Latest[T client.Object](ctx context.Context, f *Fleet, obj T) (T, error) {
+	stored := blank(obj)
+	if err := f.Live.Get(ctx, client.ObjectKeyFromObject(obj), stored); err != nil {
+		return stored, fmt.Errorf("reading %s %s: %w", observe.RefTo(obj).Kind, klog.KObj(obj), err)
+	}
+	return stored, nil
+}
 
 // reader sends each read to the cache or the API server.
 type reader struct {
@@ -75,8 +86,7 @@ func (r reader) List(ctx context.Context, list client.ObjectList, options ...cli
 			continue
 		}
 		reads.Go(func() error {
-			stored := blank(item.(client.Object))
-			err := r.fleet.Live.Get(ctx, client.ObjectKeyFromObject(item.(client.Object)), stored)
+			stored, err := Latest(ctx, r.fleet, item.(client.Object))
 			if items[i] = stored; err != nil {
 				items[i] = nil
 			}
