@@ -19,7 +19,6 @@ import (
 const (
 	v131  = "v1.31.0"
 	v1311 = "v1.31.1"
-	v132  = "v1.32.0"
 )
 
 // start gives a benchmark a sandbox of its own, and a namespace in it.

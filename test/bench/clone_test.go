@@ -22,21 +22,15 @@ type fleet struct {
 	store *etcd.Client
 	// original maps etcd's keys to its values.
 	original map[string]string
-	topology *drive.Cluster
 	size     int
 }
 
-const topologyName, originalName = "c0000", "c0001"
+const originalName = "c0000"
 
-// newFleet makes a ClusterClass cluster, and the plain one to copy. Each has 3 pools with 10 Machines among them.
+// newFleet makes the first cluster: 3 pools with 10 Machines among them.
 func newFleet(e *drive.Env) *fleet {
-	f := &fleet{Env: e, original: map[string]string{}, size: 2}
+	f := &fleet{Env: e, original: map[string]string{}, size: 1}
 	withManager(e, func(m *sandbox.Manager) {
-		f.topology = e.TopologyCluster(topologyName,
-			drive.Worker("a", drive.KubeadmClass, 4), drive.Worker("b", drive.KubeadmClass, 3), drive.Worker("c", drive.KubeadmClass, 3))
-		for _, entry := range f.topology.Object.Spec.Topology.Workers.MachineDeployments {
-			f.topology.TopologyPool(entry.Name).Settle(int(*entry.Replicas), v131)
-		}
 		c := e.ManagedCluster(originalName, v131)
 		for i, replicas := range []int{4, 3, 3} {
 			c.Pool(fmt.Sprint(originalName, "-", i), v131, int32(replicas), drive.Kubeadm).Settle(replicas, v131)

@@ -27,17 +27,13 @@ import (
 // BenchmarkFleet measures a fleet of 200 clusters and then of 2,000, all in one namespace, which is
 // the worst case for every lookup. Cluster API would swamp the machine, so it does not reconcile them.
 func BenchmarkFleet(b *testing.B) {
-	live := start(b, sandbox.Beside+",MachineTaintPropagation=true")
+	live := start(b, sandbox.Beside)
 	f := newFleet(drive.New(live.Ctx, live.Gomega, live.Sandbox, "fleet"))
 	defer f.store.Close()
-	// Not --namespace: under that, Cluster API v1.14.2 cannot check its cache for its own writes, and stalls.
-	live.Labels = map[string]string{clusterv1.WatchLabel: "live"}
-	live.Sandbox.Core.Args = append(live.Sandbox.Core.Args, "--watch-filter=live")
-	f.restartCore()
+	f.restartCore("--namespace=" + live.Namespace)
 
 	for _, size := range []int{200, 2000} {
 		f.growTo(size)
-		f.restartCore()
 		b.Run(fmt.Sprint(size, "/start"), f.measureStart)
 		withManager(f.Env, func(m *sandbox.Manager) {
 			idle(f.Env, m.Process)
@@ -49,13 +45,11 @@ func BenchmarkFleet(b *testing.B) {
 	b.Run("2000/release", func(b *testing.B) { compareRelease(b, live) })
 }
 
-// restartCore returns once Cluster API has cached the fleet.
-func (f *fleet) restartCore() {
+func (f *fleet) restartCore(args ...string) {
 	core := f.Sandbox.Core
+	core.Args = append(core.Args, args...)
 	f.Must(core.Kill())
 	f.Must(core.Start(f.Ctx))
-	f.Eventually(func() string { log, _ := os.ReadFile(core.Log); return lastLife(string(log)) }, "5m").
-		Should(ContainSubstring(`"Starting workers" controller="machine"`))
 	idle(f.Env, core)
 }
 
@@ -89,11 +83,14 @@ func (f *fleet) measureStart(b *testing.B) {
 		figures["MiB"], figures["MiB-peak"] = f.memory(m.Process)
 	}, "--sync-period=2s")
 
-	// Cluster API caches the fleet and reconciles none of it. That is a floor: at work it also keeps a
-	// connection and a cache for each workload cluster.
-	f.restartCore()
+	// With a filter that nothing passes, Cluster API caches the fleet and reconciles none of it. That
+	// is a floor: at work it also keeps a connection and a cache for each workload cluster.
+	f.restartCore("--namespace=", "--watch-filter=nothing")
+	f.Eventually(func() string { log, _ := os.ReadFile(f.Sandbox.Core.Log); return lastLife(string(log)) }, "5m").
+		Should(ContainSubstring(`"Starting workers" controller="machine"`))
 	time.Sleep(rest)
 	figures["MiB-cluster-api"], _ = f.memory(f.Sandbox.Core)
+	f.restartCore("--namespace=live", "--watch-filter=")
 	report(b, figures)
 }
 

@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"maps"
 	"os"
 	"os/exec"
 	"reflect"
@@ -39,8 +38,6 @@ type Env struct {
 	Sandbox   *sandbox.Sandbox
 	Client    client.WithWatch
 	Namespace string
-	// Labels go on what Meta names, and on the MachineSets and Machines of pools.
-	Labels map[string]string
 }
 
 // New creates a namespace with the templates that pools use.
@@ -68,7 +65,7 @@ func (e *Env) Must(err error) { e.ExpectWithOffset(1, err).To(gomega.Succeed()) 
 
 // Meta names an object in the namespace.
 func (e *Env) Meta(name string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Namespace: e.Namespace, Name: name, Labels: maps.Clone(e.Labels)}
+	return metav1.ObjectMeta{Namespace: e.Namespace, Name: name}
 }
 
 // Create creates an object.

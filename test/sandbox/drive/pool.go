@@ -1,7 +1,6 @@
 package drive
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/onsi/gomega"
@@ -64,12 +63,12 @@ func Annotated(key, value string) Option {
 // NewDeployment returns a MachineDeployment that has not been created.
 func (c *Cluster) NewDeployment(name, version string, replicas int32, options ...Option) *clusterv1.MachineDeployment {
 	md := &clusterv1.MachineDeployment{ObjectMeta: c.Meta(name)}
-	metav1.SetMetaDataLabel(&md.ObjectMeta, PoolLabel, name)
+	md.Labels = map[string]string{PoolLabel: name}
 	md.Spec = clusterv1.MachineDeploymentSpec{
 		ClusterName: c.Object.Name, Replicas: &replicas,
 		Selector: metav1.LabelSelector{MatchLabels: map[string]string{PoolLabel: name}},
 		Template: clusterv1.MachineTemplateSpec{
-			ObjectMeta: clusterv1.ObjectMeta{Labels: maps.Clone(md.Labels)},
+			ObjectMeta: clusterv1.ObjectMeta{Labels: map[string]string{PoolLabel: name}},
 			Spec: clusterv1.MachineSpec{
 				ClusterName: c.Object.Name, Version: version,
 				Bootstrap:         clusterv1.Bootstrap{DataSecretName: new("simulated")},
