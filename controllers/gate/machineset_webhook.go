@@ -73,9 +73,9 @@ func (r *Reconciler) observeWrite(ctx context.Context, review admit.Review[clust
 	if owner == "" || !lowersReplicas(review) || !r.InNamespace(key.Namespace) {
 		return r.Observe(ctx, key, fleet.LiveClusterIfMissing, ms)
 	}
-	md := &clusterv1.MachineDeployment{}
-	if err := r.Live.Get(ctx, client.ObjectKey{Namespace: ms.Namespace, Name: owner}, md); err != nil {
-		return nil, client.IgnoreNotFound(fmt.Errorf("reading MachineDeployment %s/%s: %w", ms.Namespace, owner, err))
+	md, err := fleet.Latest(ctx, r.Fleet, &clusterv1.MachineDeployment{ObjectMeta: metav1.ObjectMeta{Namespace: ms.Namespace, Name: owner}})
+	if err != nil {
+		return nil, client.IgnoreNotFound(err)
 	}
 	return r.Observe(ctx, key, fleet.LiveControlPlane, ms, md)
 }

@@ -30,8 +30,10 @@ type subject struct {
 }
 
 // hook returns the MachineHook of a run, or nil if none applies any more.
-func (s *subject) hook(run *preflight.Run) *v1alpha1.MachineHook {
-	for _, h := range s.hooks {
+func (s *subject) hook(run *preflight.Run) *v1alpha1.MachineHook { return hookOf(run, s.hooks) }
+
+func hookOf(run *preflight.Run, hooks []*v1alpha1.MachineHook) *v1alpha1.MachineHook {
+	for _, h := range hooks {
 		if h.Name == run.Hook && h.Spec.Point == run.Point {
 			return h
 		}

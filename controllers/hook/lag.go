@@ -26,8 +26,11 @@ func (r *Reconciler) cacheLags(ctx context.Context, c *observe.Cluster) (bool, e
 	if lacks, err := r.cacheLacks(ctx, c); lacks || err != nil {
 		return lacks, err
 	}
+	if !r.Gates.Hooks || c.Missing {
+		return false, nil
+	}
 	for _, pool := range c.Pools {
-		if !r.Gates.Hooks || pool.Frozen() || pool.Deleting() || c.Missing {
+		if pool.Frozen() || pool.Deleting() {
 			continue
 		}
 		for _, cached := range slices.Concat(groundsForCauses(pool), groundsForReleases(pool)) {
@@ -60,8 +63,7 @@ func groundsForReleases(pool *observe.Pool) (grounds []client.Object) {
 	applying, over := pool.Hooks(), map[string]bool{}
 	for _, obj := range subjectsOf(pool) {
 		for _, run := range observe.Runs(obj) {
-			applies := run.Hook == v1alpha1.PausedPoolHook && pool.Paused() ||
-				slices.ContainsFunc(applying, func(h *v1alpha1.MachineHook) bool { return h.Name == run.Hook && h.Spec.Point == run.Point })
+			applies := run.Hook == v1alpha1.PausedPoolHook && pool.Paused() || hookOf(run, applying) != nil
 			if !applies && !observe.Frozen(obj) {
 				over[run.Hook] = true
 			}

@@ -57,8 +57,8 @@ func PatchStatus[T client.Object](ctx context.Context, f *Fleet, cached T, chang
 		return before, nil
 	}
 	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		stored := blank(cached)
-		if err := f.Live.Get(ctx, client.ObjectKeyFromObject(cached), stored); err != nil {
+		stored, err := Latest(ctx, f, cached)
+		if err != nil {
 			return err
 		}
 		if stored.GetUID() != cached.GetUID() || stored.GetGeneration() != cached.GetGeneration() {
