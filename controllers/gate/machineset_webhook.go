@@ -53,7 +53,7 @@ func (r *Reconciler) holdWrite(ctx context.Context, review admit.Review[clusterv
 	}
 
 	held := set.Verdict().Held()
-	if lowersReplicas(review) && set.Pool.Deployment != nil && !set.Pool.OnDelete() && !set.Deleting() {
+	if lowersReplicas(review) && set.Pool.Deployment != nil && !set.Deleting() {
 		if err := r.keepReplicas(ctx, set, *review.Old.Spec.Replicas); err != nil {
 			return err
 		}
@@ -89,6 +89,11 @@ func (r *Reconciler) keepReplicas(ctx context.Context, set *observe.Set, current
 	ms, pool := set.Object, set.Pool
 	if !pool.Target().Verdict().Held() {
 		return nil
+	}
+	// Under OnDelete, replicas may follow a person's delete. But Cluster API also lowers them to a
+	// status that lags, and to make room for Machines that the hold keeps from existing.
+	if pool.OnDelete() {
+		current = min(current, set.Size().Alive)
 	}
 	others := siblings(set)
 	if len(others) > 0 {

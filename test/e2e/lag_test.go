@@ -154,3 +154,19 @@ func TestACreationThatOutrunsOurCacheGetsItsCause(t *testing.T) {
 	p.Settle(2, v131)
 	e.Eventually(runs).Should(Equal([]string{"gone/Manual", "born/ScaleUp"}))
 }
+
+func TestADeleteThatOutrunsOurCacheStillLowersAHeldOnDeletePool(t *testing.T) {
+	e := startRelayed(t)
+	_, p := e.heldOnDelete()
+	old := p.Set(v131)
+
+	resume := e.stall("machines")
+	e.Delete(p.Machine(p.Names()[0]))
+	e.Eventually(e.Annotations(old)).Should(HaveKey(v1alpha1.ReplicasKeptAnnotation))
+	e.Consistently(replicasOf(p, v131)).Should(BeEquivalentTo(3))
+	resume()
+
+	e.Eventually(replicasOf(p, v131)).Should(BeEquivalentTo(2))
+	e.Eventually(replicasOf(p, v132)).Should(BeEquivalentTo(1))
+	e.expectQuiet()
+}
