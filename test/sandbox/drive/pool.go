@@ -7,6 +7,7 @@ import (
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -159,7 +160,8 @@ func (p *Pool) Pick(name string) {
 	p.EventuallyWithOffset(1, func() int64 { return Read(p.Env, m).Status.ObservedGeneration }).Should(gomega.BeNumerically(">=", m.Generation))
 }
 
-// Settle waits until the pool is exactly so many available Machines at a version.
+// Settle waits until the pool is exactly so many available Machines at a version, and its MachineSets
+// say so too, since Cluster API plans a rollout from their status.
 func (p *Pool) Settle(replicas int, version string) *Pool {
 	p.EventuallyWithOffset(1, func() []string {
 		states := []string{}
@@ -172,6 +174,14 @@ func (p *Pool) Settle(replicas int, version string) *Pool {
 		}
 		return states
 	}).Should(gomega.Equal(append([]string{}, slices.Repeat([]string{version}, replicas)...)))
+	p.EventuallyWithOffset(1, func(g gomega.Gomega) {
+		var counted, available int32
+		for _, ms := range p.Sets() {
+			counted += ptr.Deref(ms.Status.Replicas, 0)
+			available += ptr.Deref(ms.Status.AvailableReplicas, 0)
+		}
+		g.Expect([]int32{counted, available}).To(gomega.HaveEach(int32(replicas)), "Machines counted, and available")
+	}).Should(gomega.Succeed())
 	return p
 }
 
