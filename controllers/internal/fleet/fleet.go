@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/labels"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -165,14 +166,16 @@ func (f *Fleet) ObserveOwner(ctx context.Context, m *clusterv1.Machine, live Kin
 
 // liveOwners returns a Machine's MachineSet and, if it has one, that one's MachineDeployment.
 func (f *Fleet) liveOwners(ctx context.Context, m *clusterv1.Machine) ([]client.Object, error) {
-	ms, md := &clusterv1.MachineSet{}, &clusterv1.MachineDeployment{}
-	if err := f.Live.Get(ctx, client.ObjectKey{Namespace: m.Namespace, Name: observe.ControllerName(m, "MachineSet")}, ms); err != nil {
+	ms, err := Latest(ctx, f, &clusterv1.MachineSet{ObjectMeta: metav1.ObjectMeta{Namespace: m.Namespace, Name: observe.ControllerName(m, "MachineSet")}})
+	if err != nil {
 		return nil, err
 	}
-	if name := observe.ControllerName(ms, "MachineDeployment"); name != "" {
-		return []client.Object{ms, md}, f.Live.Get(ctx, client.ObjectKey{Namespace: m.Namespace, Name: name}, md)
+	name := observe.ControllerName(ms, "MachineDeployment")
+	if name == "" {
+		return []client.Object{ms}, nil
 	}
-	return []client.Object{ms}, nil
+	md, err := Latest(ctx, f, &clusterv1.MachineDeployment{ObjectMeta: metav1.ObjectMeta{Namespace: m.Namespace, Name: name}})
+	return []client.Object{ms, md}, err
 }
 
 // ClusterOfControlPlane returns the key of the Cluster that refers to a control plane, or a zero one.

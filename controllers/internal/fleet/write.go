@@ -69,12 +69,12 @@ func PatchStatus[T client.Object](ctx context.Context, f *Fleet, cached T, chang
 			return nil
 		}
 		if err := f.Client.Status().Patch(ctx, after, locked(stored)); err != nil {
-			return err
+			return describe("patching the status of", cached, err)
 		}
 		before = stored
 		return nil
 	})
-	return before, describe("patching the status of", cached, err)
+	return before, client.IgnoreNotFound(err)
 }
 
 func locked(before client.Object) client.Patch {
