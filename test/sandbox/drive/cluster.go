@@ -59,6 +59,9 @@ func (e *Env) BareCluster(name string, spec clusterv1.ClusterSpec) *Cluster {
 		spec.InfrastructureRef = cloud.Cluster.Ref(name)
 	}
 	c := &Cluster{Env: e, Object: &clusterv1.Cluster{ObjectMeta: e.Meta(name), Spec: spec}}
+	// Cluster API removes a Cluster's only annotation with an unlocked patch that clears them all, and
+	// so also one that its cache has yet to see. With a second one there, the patch names just its own.
+	c.Object.Annotations = map[string]string{"example.com/description": "a simulated cluster"}
 	e.Create(c.Object)
 	return c
 }
