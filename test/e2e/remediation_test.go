@@ -45,6 +45,18 @@ func TestAMachineThatRecoversDuringAHoldIsKept(t *testing.T) {
 	e.Consistently(p.Names).Should(ContainElement(sick.Name))
 }
 
+func TestOnlyTheNamedServiceAccountsRemediationWaits(t *testing.T) {
+	e := start(t, checksOnly, "--capi-service-account=elsewhere/core")
+	c := e.Cluster("a", v131)
+	p := c.Pool("w", v131, 2).Settle(2, v131)
+	sick := p.Machine(p.Names()[0])
+	c.BeginUpgrade(v1311)
+	e.Eventually(p.Passed).Should(held("is upgrading"))
+	e.SetNodeReady(sick.Name, false)
+	c.HealthCheck(p)
+	e.Eventually(e.Gone(sick)).Should(BeTrue())
+}
+
 func TestEveryOtherDeleteGoesThroughAHold(t *testing.T) {
 	t.Parallel()
 	for name, remove := range map[string]func(*drive.Cluster, *drive.Pool, *clusterv1.Machine){
