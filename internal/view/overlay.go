@@ -37,7 +37,8 @@ type overlay struct {
 	// asked has every object that was read, with or without success.
 	asked map[id]bool
 
-	freshControlPlane bool
+	freshControlPlane  bool
+	storedControlPlane *unstructured.Unstructured
 	// controlPlane and controlPlaneErr are the API server's answer, once it has been asked.
 	controlPlane    *unstructured.Unstructured
 	controlPlaneErr error
@@ -107,6 +108,10 @@ func (o *overlay) Get(ctx context.Context, key client.ObjectKey, obj client.Obje
 }
 
 func (o *overlay) getProviders(ctx context.Context, key client.ObjectKey, obj *unstructured.Unstructured) error {
+	if stored := o.storedControlPlane; stored != nil && stored.GroupVersionKind() == obj.GroupVersionKind() && client.ObjectKeyFromObject(stored) == key {
+		obj.Object = stored.Object
+		return nil
+	}
 	if !o.freshControlPlane || strings.HasSuffix(obj.GetKind(), clusterv1.TemplateSuffix) {
 		return o.reader.Provider(ctx, key, obj)
 	}

@@ -113,6 +113,8 @@ type Query struct {
 	// FreshControlPlane and Fresh say what must come from the API server.
 	FreshControlPlane bool
 	Fresh             Fresh
+	// StoredControlPlane, if set, came with the request. It saves a read, if it is in the API version that Cluster API uses.
+	StoredControlPlane *unstructured.Unstructured
 }
 
 // Decide reads a cluster for a webhook, and asks a rule about it. A write to a cluster that is out of
@@ -125,7 +127,7 @@ func (r *Reader) Decide(ctx context.Context, q Query, rule func(*observe.Cluster
 		return rules.Decision{}, nil
 	}
 	c := &Cluster{source: newOverlay(ctx, r, q.Cluster)}
-	c.source.freshControlPlane = q.FreshControlPlane
+	c.source.freshControlPlane, c.source.storedControlPlane = q.FreshControlPlane, q.StoredControlPlane
 	if q.Written != nil {
 		c.source.objects[idOf(q.Written)] = q.Written
 	}

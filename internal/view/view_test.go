@@ -2,6 +2,7 @@ package view_test
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -65,6 +66,21 @@ func TestAWriteIsJudgedOnItsOwnPoolAlone(t *testing.T) {
 	d, err := r.DecideOnOwner(t.Context(), fixture.NewMachine(pools[1].Sets[1], "new"), view.Query{FreshControlPlane: true}, hold.JudgeCreation)
 	g.Expect(d.Refusal, err).To(ContainSubstring("PreUpgrade"))
 	g.Expect(live.reads).To(Equal([]string{"cp", "w-2", "w"}))
+}
+
+func TestAControlPlaneThatCameWithTheRequestIsNotReadAgain(t *testing.T) {
+	for _, otherVersion := range []bool{false, true} {
+		g, w := NewWithT(t), fixture.New("v1.31.0")
+		r, live := lagging(w, func() { w.Upgrading("v1.31.1", "v1.31.1") })
+		stored := w.ControlPlane.DeepCopy()
+		if otherVersion {
+			stored.SetAPIVersion(stored.GroupVersionKind().Group + "/v1alpha1")
+		}
+		d, err := r.Decide(t.Context(), view.Query{Cluster: fixture.Key, FreshControlPlane: true, StoredControlPlane: stored},
+			func(c *observe.Cluster) rules.Decision { return rules.Warn("%s", c.ControlPlane.Summary()) })
+		g.Expect(d.Warnings, err).To(ConsistOf("v1.31.1"))
+		g.Expect(slices.Contains(live.reads, "cp")).To(Equal(otherVersion))
+	}
 }
 
 func TestStandingDownNeverRestsOnTheCache(t *testing.T) {

@@ -8,8 +8,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -99,18 +98,18 @@ func (w Webhooks) Resume(ctx context.Context, review admit.Review[clusterv1.Mach
 
 // Approval records who approves a version in advance, on a Cluster or a MachineDeployment. A move brings the record along: it creates
 // both while the Cluster is paused.
-func (w Webhooks) Approval(ctx context.Context, review admit.Review[unstructured.Unstructured]) (rules.Decision, error) {
+func (w Webhooks) Approval(ctx context.Context, review admit.Review[metav1.PartialObjectMetadata]) (rules.Decision, error) {
 	var written client.Object = &clusterv1.MachineDeployment{}
 	if review.Kind.Kind == "Cluster" {
 		written = &clusterv1.Cluster{}
 	}
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(review.New.Object, written); err != nil {
+	if err := utiljson.Unmarshal(review.Object.Raw, written); err != nil {
 		return rules.Decision{}, err
 	}
 	q := view.Query{Cluster: observe.ClusterKey(written), Written: written, EvenIfPaused: review.Old != nil}
 	return w.View.Decide(ctx, q, func(*observe.Cluster) rules.Decision {
 		annotations := review.New.GetAnnotations()
-		lifecycle.RecordApprovers(cmp.Or(review.Old, &unstructured.Unstructured{}).GetAnnotations(), annotations, review.UserInfo.Username)
+		lifecycle.RecordApprovers(cmp.Or(review.Old, &metav1.PartialObjectMetadata{}).GetAnnotations(), annotations, review.UserInfo.Username)
 		review.New.SetAnnotations(annotations)
 		return rules.Decision{Holds: true}
 	})

@@ -65,7 +65,9 @@ func (w Webhooks) ControlPlane(ctx context.Context, review admit.Review[unstruct
 	if !found {
 		return rules.Decision{}, err
 	}
-	return w.decide(ctx, upgradeOf(cluster), func(c *observe.Cluster) rules.Decision {
+	q := upgradeOf(cluster)
+	q.StoredControlPlane = review.Old
+	return w.decide(ctx, q, func(c *observe.Cluster) rules.Decision {
 		// The annotation may come in the very write that it forces.
 		c.ControlPlane.ForcedTo = review.New.GetAnnotations()[v1alpha1.ForceUpgradeAnnotation]
 		return guard.JudgeControlPlane(c, to)
