@@ -32,6 +32,7 @@ func compareRelease(b *testing.B, e *drive.Env) {
 		idle(e, m.Process)
 		ours, lifted = releaseTimes(e, "ours", func(p *drive.Pool) { e.Eventually(p.Created).Should(ContainSubstring("* ControlPlaneIsStable")) })
 	})
+	e.Expect(lifted).To(HaveLen(len(ours)), "each hold is lifted after its control plane is stable")
 	report(b, map[string]float64{
 		"ms-ours": ms(median(ours)), "ms-ours-max": ms(slices.Max(ours)), "ms-built-in": ms(median(builtIn)),
 		"times-faster": float64(median(builtIn)) / float64(median(ours)), "ms-to-lift-hold": ms(median(lifted)),
@@ -83,8 +84,10 @@ func releaseTimes(e *drive.Env, prefix string, waitUntilHeld func(*drive.Pool)) 
 	}
 	for name, since := range stable {
 		e.Eventually(created).WithArguments(name).Should(BeTemporally(">", since))
-		e.Eventually(lifted).WithArguments(name).ShouldNot(BeZero())
-		toMachine, toLift = append(toMachine, created(name).Sub(since)), append(toLift, lifted(name).Sub(since))
+		toMachine = append(toMachine, created(name).Sub(since))
+		if at := lifted(name); at.After(since) {
+			toLift = append(toLift, at.Sub(since))
+		}
 	}
 	for _, c := range clusters {
 		e.Must(e.Patch(c.Object, cloud.Fields{"spec": cloud.Fields{"paused": true}}))
