@@ -152,7 +152,7 @@ func checkerFindsWhatEachGatePrevents(t *testing.T, s *sandbox.Sandbox) {
 
 // stir takes random steps, with faults among them, and then ends the faults.
 func stir(t *testing.T, s *sandbox.Sandbox, policy string, random *rand.Rand, length, lag time.Duration, args ...string) (*stage, *users, *faults, map[string]int) {
-	manager := s.Paths.Bin("manager")
+	var manager string
 	if os.Getenv("SOAK_RACE") != "false" {
 		var err error
 		manager, err = s.Paths.RaceManager(t.Context())
@@ -180,9 +180,7 @@ func soak(t *testing.T, s *sandbox.Sandbox, policy string, random *rand.Rand, le
 	st, users, faults, steps := stir(t, s, policy, random, length, lag)
 	users.relent()
 
-	unsettled := st.settle(func() { faults.heal(); users.helpAlong() })
-
-	violations, _ := st.check()
+	violations, unsettled := st.settle(func() { faults.heal(); users.helpAlong() })
 	excuse := func(failedOpen func(history.Violation) bool) int {
 		before := len(violations)
 		violations = slices.DeleteFunc(violations, func(v history.Violation) bool { return policy == "Ignore" && !v.LostHold && failedOpen(v) })
@@ -198,14 +196,17 @@ func soak(t *testing.T, s *sandbox.Sandbox, policy string, random *rand.Rand, le
 }
 
 // settle waits until nothing is left to do, and otherwise returns what is. Pools roll in turn, so the time that takes depends on how many
-// wait and on the machine. It gives up once the list has not been shorter than ever before for some minutes.
-func (st *stage) settle(help func()) (unsettled []string) {
-	const patience = 5 * time.Minute
-	for fewest, since := math.MaxInt, time.Now(); fewest > 0 && time.Since(since) < patience; time.Sleep(2 * time.Second) {
+// wait and on the machine. It gives up at a limit, or sooner if the list has stopped getting shorter.
+func (st *stage) settle(help func()) (violations []history.Violation, unsettled []string) {
+	const patience, limit = 5 * time.Minute, 12 * time.Minute
+	began := time.Now()
+	for fewest, since := math.MaxInt, began; ; time.Sleep(2 * time.Second) {
 		help()
-		if _, unsettled = st.check(); len(unsettled) < fewest {
+		if violations, unsettled = st.check(); len(unsettled) < fewest {
 			fewest, since = len(unsettled), time.Now()
 		}
+		if fewest == 0 || time.Since(since) > patience || time.Since(began) > limit {
+			return violations, unsettled
+		}
 	}
-	return unsettled
 }
