@@ -56,13 +56,20 @@ func (p *Pool) Hooks() []*v1alpha1.MachineHook {
 func (p *Pool) UpgradingFrom() string {
 	target := p.Target()
 	for _, set := range slices.Backward(p.Sets) {
-		// A MachineSet's own count may show its first Machine before the cache of Machines does.
-		counted := set.Object != nil && ptr.Deref(set.Object.Status.Replicas, 0) > 0 && set.Size().Replicas > 0
-		if set.Version() != target.Version() && (len(set.Machines) > 0 || counted) && p.Replicas() > 0 {
+		if set.Version() != target.Version() && p.Replicas() > 0 && (len(set.Machines) > 0 || set.filling()) {
 			return set.Version()
 		}
 	}
 	return ""
+}
+
+// filling reports whether an outdated MachineSet may have a Machine that cannot be seen yet. Its own count may show one before the cache
+// of Machines does. But that count lags too, so in an empty pool it is enough that nothing keeps the MachineSet from creating one.
+func (s *Set) filling() bool {
+	if s.Size().Replicas == 0 {
+		return false
+	}
+	return ptr.Deref(s.Object.Status.Replicas, 0) > 0 || s.Pool.Alive() == 0 && !s.Pool.OnDelete() && !s.Verdict().Blocks(preflight.Create)
 }
 
 // BeforeUpgrade reports whether a version rollout has yet to create its first Machine.

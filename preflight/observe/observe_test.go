@@ -163,6 +163,23 @@ func TestAnAbandonedRolloutStaysHeld(t *testing.T) {
 	}
 }
 
+func TestAnEmptyPoolUpgradesOnlyFromAMachineSetThatCanCreate(t *testing.T) {
+	for name, row := range map[string]struct {
+		old      string
+		replicas int32
+		want     string
+	}{
+		"free to create":        {v131, 1, v131},
+		"held":                  {v133, 1, ""},
+		"asking for no Machine": {v131, 0, ""},
+	} {
+		p := fixture.New(v132).Pool("w", row.old, 0)
+		p.MD.Spec.Replicas, p.Sets[0].Spec.Replicas = new(int32(1)), &row.replicas
+		p.Roll(v132, 1)
+		NewWithT(t).Expect(p.Read().UpgradingFrom()).To(Equal(row.want), name)
+	}
+}
+
 func TestTheGuardCountsWorkersThatExistOrCouldBeCreated(t *testing.T) {
 	const old = "v1.28.0"
 	upgradeKubelets := func(p *fixture.Pool) {

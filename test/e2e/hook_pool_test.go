@@ -9,6 +9,7 @@ import (
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
 )
 
@@ -30,6 +31,26 @@ func TestARolloutThatIsCalledOffBeforeItsApprovalCreatesNoMachine(t *testing.T) 
 		e.Eventually(p.Sets).ShouldNot(ContainElement(HaveField("Spec", And(HaveField("Template.Spec.Version", v132), HaveField("Replicas", Not(HaveValue(BeZero())))))))
 	}
 	e.Expect(versions()).To(Equal([]string{v131}))
+}
+
+func TestAnEmptyPoolWhoseOldMachineSetIsReleasedTooWaitsForItsHook(t *testing.T) {
+	e := start(t, sandbox.AllGates)
+	e.Hook("backup", v1alpha1.PreUpgrade, hangs)
+	versions := e.workerVersions()
+	c := e.Provisioning(cloud.ManagedControlPlane, "a", v132)
+	p := c.Pool("w", v131, 1)
+	e.Eventually(replicasOf(p, v131)).Should(BeEquivalentTo(1))
+	p.SetVersion(v132)
+	e.Eventually(replicasOf(p, v132)).Should(BeEquivalentTo(1))
+	// Otherwise the two MachineSets would race, and the old one's Machine might come first by luck.
+	e.Must(e.Patch(p.Set(v131), cloud.Fields{"spec": cloud.Fields{"template": cloud.Fields{"spec": cloud.Fields{"infrastructureRef": cloud.Fields{"name": "late"}}}}}))
+
+	c.Finish()
+	job := e.RunningJob()
+	e.Consistently(versions).Should(BeEmpty())
+	c.CreateTemplate(cloud.Machine, "late")
+	e.FinishJob(job, corev1.PodSucceeded)
+	p.Settle(1, v132)
 }
 
 func TestAPoolThatIsRaisedBeforeItsControlPlaneDoesNotBlockIt(t *testing.T) {
