@@ -75,6 +75,15 @@ type Factory struct {
 	Manager   ctrl.Manager
 	View      *view.Reader
 	Providers *provider.Watches
+
+	giveWay time.Duration
+}
+
+// GivingWay returns a factory for controllers that no Machine waits on. When a control plane ends a hold, they let the hold be lifted and
+// the first Machine be created before they answer the change to the control plane or to the MachineSet.
+func (f Factory) GivingWay() Factory {
+	f.giveWay = BatchDelay
+	return f
 }
 
 // Run starts a controller that makes a pass whenever something that the view reads has changed, or one
@@ -125,13 +134,13 @@ func (f Factory) watch(name string) *builder.Builder {
 				if initial {
 					addLast(q, key, 0)
 				} else {
-					q.Add(ctrl.Request{NamespacedName: key})
+					q.AddAfter(ctrl.Request{NamespacedName: key}, f.giveWay)
 				}
 			})
 			return nil
 		}))
 	for _, kind := range append(cache.Members(), &clusterv1.Cluster{}) {
-		b = b.Watches(kind, wakeOwnCluster, builder.WithPredicates(cache.Changed))
+		b = b.Watches(kind, wakeOwnCluster(f.delayFor(kind)), builder.WithPredicates(cache.Changed))
 	}
 	for _, kind := range cache.Resources() {
 		b = b.Watches(kind, handler.EnqueueRequestsFromMapFunc(f.selectedClusters), builder.WithPredicates(sinceStart, predicate.GenerationChangedPredicate{}))

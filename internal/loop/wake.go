@@ -15,29 +15,37 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 )
 
-// batchDelay lets one pass answer many changes to Machines, or to our own conditions. A Machine has half a dozen as it comes up,
+// BatchDelay lets one pass answer many changes to Machines, or to our own conditions. A Machine has half a dozen as it comes up,
 // and a pass looks at them all, so a large scale-up would otherwise cost their number squared.
-const batchDelay = 200 * time.Millisecond
+const BatchDelay = 200 * time.Millisecond
 
-// wakeOwnCluster asks for a pass over the cluster that an object belongs to.
-var wakeOwnCluster = handler.Funcs{
-	CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) { add(q, e.Object) },
-	DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { add(q, e.Object) },
-	UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) {
-		if cache.OnlyReportsDiffer(e.ObjectOld, e.ObjectNew) {
-			addLast(q, observe.ClusterKey(e.ObjectNew), batchDelay)
-		} else {
-			add(q, e.ObjectNew)
-		}
-	},
+// delayFor returns the time from a change to an object of that kind until the pass.
+func (f Factory) delayFor(kind client.Object) time.Duration {
+	switch kind.(type) {
+	case *clusterv1.Machine:
+		return BatchDelay
+	case *clusterv1.MachineSet:
+		return f.giveWay
+	}
+	return 0
 }
 
-func add(q queue, obj client.Object) {
-	var delay time.Duration
-	if _, isMachine := obj.(*clusterv1.Machine); isMachine {
-		delay = batchDelay
+// wakeOwnCluster asks for a pass over the cluster that an object belongs to.
+func wakeOwnCluster(delay time.Duration) handler.Funcs {
+	add := func(q queue, obj client.Object) {
+		q.AddAfter(ctrl.Request{NamespacedName: observe.ClusterKey(obj)}, delay)
 	}
-	q.AddAfter(ctrl.Request{NamespacedName: observe.ClusterKey(obj)}, delay)
+	return handler.Funcs{
+		CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) { add(q, e.Object) },
+		DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { add(q, e.Object) },
+		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) {
+			if cache.OnlyReportsDiffer(e.ObjectOld, e.ObjectNew) {
+				addLast(q, observe.ClusterKey(e.ObjectNew), BatchDelay)
+			} else {
+				add(q, e.ObjectNew)
+			}
+		},
+	}
 }
 
 // addLast ranks a pass with those that controller-runtime asks for at the start, so that a new hold does not wait for a first install.

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"path/filepath"
 
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/utils/clock"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -120,7 +121,8 @@ func (p *Parts) Gate(s admit.Server) error {
 	admit.Validate(s, "machinedeployment-edit", admit.If(on, w.MachineDeploymentEdit))
 	admit.Validate(s, "machineset-edit", admit.If(on, w.MachineSetEdit))
 	admit.Validate(s, "machinepool-edit", admit.If(on, w.MachinePoolEdit))
-	return p.Loops.Run("gate", (&gate.Reconciler{On: on, Writer: p.Writer, Events: p.Events}).Reconcile)
+	r := &gate.Reconciler{On: on, Writer: p.Writer, Events: p.Events, JustReleased: utilcache.NewExpiring()}
+	return p.Loops.Run("gate", r.Reconcile)
 }
 
 func (p *Parts) gateWebhooks() gate.Webhooks {
@@ -142,7 +144,7 @@ func (p *Parts) Upgrade(s admit.Server) error {
 	admit.Mutate(s, "machinedeployment", admit.If(on, w.KeepRevision))
 	admit.Validate(s, "machinedeployment-pause", admit.If(on, w.Pause))
 	r := &upgrade.Reconciler{Gates: p.Options.Gates, Writer: p.Writer, Events: p.Events, Clock: p.Clock, EarlierStages: p.Scheduler.EarlierStages}
-	return p.Loops.Run("upgrade", r.Reconcile, p.Scheduler.Guarded.Source(0))
+	return p.Loops.GivingWay().Run("upgrade", r.Reconcile, p.Scheduler.Guarded.Source(0))
 }
 
 // Hooks adds lifecycle hooks. A MachineHook is checked whatever the gate, since the gate may be turned on later.

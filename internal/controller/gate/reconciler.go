@@ -10,6 +10,7 @@ import (
 	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 
@@ -31,6 +32,8 @@ type Reconciler struct {
 	On     bool
 	Writer write.Writer
 	Events events.Recorder
+	// JustReleased holds the key of each cluster in which a hold was lifted a moment ago.
+	JustReleased *utilcache.Expiring
 }
 
 // Reconcile brings one cluster up to date.
@@ -42,13 +45,15 @@ func (r *Reconciler) Reconcile(ctx context.Context, c *view.Cluster, outcome *lo
 			errs = append(errs, r.moveLever(ctx, set))
 		}
 	}
+	// Each report wakes Cluster API's controllers too, so after a release the reports wait for the first Machine to be created.
+	_, justReleased := r.JustReleased.Get(c.Key)
+	if justReleased {
+		outcome.WakeAfter(loop.BatchDelay)
+	}
 	for _, pool := range c.Pools {
-		for _, set := range writable(pool) {
-			errs = append(errs, r.report(ctx, set.Object, hold.OfSet(set), len(set.Machines)))
-		}
 		report := hold.OfPool(pool)
-		if md := pool.Deployment; md != nil && !pool.Frozen() && !observe.Deleting(md) {
-			errs = append(errs, r.report(ctx, md, report, 0))
+		if !justReleased {
+			errs = append(errs, r.reportPool(ctx, pool, report))
 		}
 		if r.On && !pool.Deleting() {
 			measure(pool, report, outcome)
@@ -58,6 +63,17 @@ func (r *Reconciler) Reconcile(ctx context.Context, c *view.Cluster, outcome *lo
 		if !observe.Frozen(mp) && !observe.Deleting(mp) {
 			errs = append(errs, r.reportMachinePool(ctx, c.MachinePool(mp), outcome))
 		}
+	}
+	return errors.Join(errs...)
+}
+
+func (r *Reconciler) reportPool(ctx context.Context, pool *observe.Pool, report hold.Report) error {
+	var errs []error
+	for _, set := range writable(pool) {
+		errs = append(errs, r.report(ctx, set.Object, hold.OfSet(set), len(set.Machines)))
+	}
+	if md := pool.Deployment; md != nil && !pool.Frozen() && !observe.Deleting(md) {
+		errs = append(errs, r.report(ctx, md, report, 0))
 	}
 	return errors.Join(errs...)
 }
@@ -82,13 +98,17 @@ func writable(pool *observe.Pool) []*observe.Set {
 }
 
 func (r *Reconciler) moveLever(ctx context.Context, set *observe.Set) error {
-	_, err := write.Patch(ctx, r.Writer, set.Object, func(ms *clusterv1.MachineSet) {
+	written, err := write.Patch(ctx, r.Writer, set.Object, func(ms *clusterv1.MachineSet) {
 		if r.On && !set.Pool.Audited {
 			hold.Update(set, ms)
 		} else {
 			marks.Erase(ms, feature.MachineSetPreflightChecks)
 		}
 	})
+	released := written && marks.Held(set.Object) && !set.Verdict().Blocks(preflight.Create)
+	if released && set.Size().Alive < set.Size().Replicas {
+		r.JustReleased.Set(set.Pool.Cluster.Key, nil, loop.BatchDelay)
+	}
 	return err
 }
 
