@@ -70,9 +70,9 @@ type Scheduler struct {
 // published is the last plan. It is never changed.
 type published struct {
 	rollout.Plan
-	// generations are those of the policies that it was made from.
-	generations map[client.ObjectKey]version
-	earlier     map[client.ObjectKey][]preflight.EarlierStage
+	// policyVersions are those that it was made from.
+	policyVersions map[client.ObjectKey]version
+	earlier        map[client.ObjectKey][]preflight.EarlierStage
 }
 
 // SetupWithManager starts the scheduler, and the watches that feed it.
@@ -206,7 +206,7 @@ func (s *Scheduler) store(ctx context.Context, changes []change) error {
 
 // publish makes a plan known, and wakes whoever has something new to report.
 func (s *Scheduler) publish(plan rollout.Plan, clusters []*rollout.Cluster) {
-	next := &published{Plan: plan, generations: s.fleet.versions(), earlier: map[client.ObjectKey][]preflight.EarlierStage{}}
+	next := &published{Plan: plan, policyVersions: s.fleet.versions(), earlier: map[client.ObjectKey][]preflight.EarlierStage{}}
 	minors := rollout.MinorsOf(clusters)
 	for _, c := range clusters {
 		next.earlier[c.Key] = minors.Before(c)
@@ -223,7 +223,7 @@ func (s *Scheduler) publish(plan rollout.Plan, clusters []*rollout.Cluster) {
 		}
 	}
 	for key, status := range plan.Policies {
-		if last.generations[key] != next.generations[key] || !reflect.DeepEqual(last.Policies[key], status) {
+		if last.policyVersions[key] != next.policyVersions[key] || !reflect.DeepEqual(last.Policies[key], status) {
 			s.Policies.Wake(key)
 		}
 	}

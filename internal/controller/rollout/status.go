@@ -36,7 +36,7 @@ func (r *StatusReconciler) Reconcile(ctx context.Context, request ctrl.Request) 
 	policy, plan := &v1alpha1.RolloutPolicy{}, r.Scheduler.plan()
 	err := r.Cache.Get(ctx, request.NamespacedName, policy)
 	// The scheduler wakes us once it has planned with this spec.
-	if r.Gates.Rollouts && plan.generations[request.NamespacedName] != versionOf(policy) {
+	if r.Gates.Rollouts && plan.policyVersions[request.NamespacedName] != versionOf(policy) {
 		r.Scheduler.note(&r.Scheduler.changedPolicies, request.NamespacedName)
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
