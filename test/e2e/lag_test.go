@@ -203,3 +203,65 @@ func TestAnUnpauseThatOutrunsOurCacheLosesNoWorker(t *testing.T) {
 	e.Eventually(e.Annotations(p.Set(v131))).Should(HaveKey(v1alpha1.ReplicasKeptAnnotation))
 	e.Consistently(p.Names).Should(Equal(workers))
 }
+
+func TestASurplusThatIsGoneAheadOfOurCacheLetsNoRemediationThrough(t *testing.T) {
+	e := startRelayed(t)
+	c := e.ManagedCluster("a", v131)
+	p := c.Pool("w", v131, 2).Settle(2, v131)
+	c.BeginUpgrade(v132)
+	e.Eventually(p.Passed).Should(HavePrefix("False"))
+
+	e.stall("machines")
+	p.Scale(1)
+	e.Eventually(p.Names).Should(HaveLen(1))
+	sick := p.Names()
+	e.SetNodeReady(sick[0], false)
+	c.HealthCheck(p)
+	e.Eventually(e.Condition(p.Machine(sick[0]), clusterv1.MachineOwnerRemediatedCondition)).Should(ContainSubstring(clusterv1.MachineSetMachineRemediationMachineDeletingReason))
+	e.Consistently(p.Names).Should(Equal(sick))
+}
+
+func TestAHeldRolloutDoesNotCountOnAMachineThatIsGoneAheadOfOurCache(t *testing.T) {
+	e := startRelayed(t)
+	p := e.ManagedCluster("a", v132).Pool("w", v131, 3, drive.Rolling(0, 1)).Settle(3, v131)
+	before := p.Names()
+	// The first new Machine never becomes available, which stops the rollout there.
+	e.Hook("driver", v1alpha1.PreSchedule, hangs)
+	p.SetVersion(v132)
+	e.RunningJob()
+	e.Eventually(p.Names).Should(HaveLen(3))
+	newcomer := slices.DeleteFunc(p.Names(), func(name string) bool { return slices.Contains(before, name) })[0]
+	e.Annotate(p.MD, v1alpha1.HoldAnnotationPrefix+"test", "")
+	e.Eventually(p.Passed).Should(HavePrefix("False"))
+
+	e.stall("machines")
+	e.Delete(p.Machine(newcomer))
+	e.Eventually(p.Names).Should(HaveLen(2))
+	workers := p.Names()
+	p.Scale(2)
+	e.Eventually(e.Annotations(p.Set(v131))).Should(HaveKey(v1alpha1.ReplicasKeptAnnotation))
+	e.Consistently(p.Names).Should(Equal(workers))
+}
+
+func TestAPoolThatWaitsDoesNotCountOnAMachineThatIsGoneAheadOfOurCache(t *testing.T) {
+	e := startRelayed(t)
+	p := e.ManagedCluster("a", v132).Pool("w", v131, 2, drive.Rolling(0, 1)).Settle(2, v131)
+	workers := p.Names()
+	e.RolloutPolicy("p", frozen())
+	e.Eventually(p.Admitted).Should(says("True UpToDate"))
+	p.SetVersion(v132)
+	e.Eventually(p.Admitted).Should(says("False InFreeze"))
+	p.Scale(3)
+	e.Eventually(p.Names).Should(HaveLen(3))
+	newcomer := p.Machine(slices.DeleteFunc(p.Names(), func(name string) bool { return slices.Contains(workers, name) })[0])
+	e.Eventually(e.Condition(newcomer, clusterv1.MachineAvailableCondition)).Should(says("True"))
+	// Its replacement never becomes available.
+	e.Hook("driver", v1alpha1.PreSchedule, hangs)
+
+	e.stall("machines")
+	e.Delete(newcomer)
+	e.Eventually(e.Gone(newcomer)).Should(BeTrue())
+	p.Scale(2)
+	e.Eventually(e.Annotations(p.Set(v131))).Should(HaveKeyWithValue(clusterv1.DesiredReplicasAnnotation, "2"))
+	e.Consistently(p.Names).Should(ContainElements(workers))
+}

@@ -56,7 +56,7 @@ func (w Webhooks) MachineSet(ctx context.Context, review admit.Review[clusterv1.
 	}
 	if asked := ptr.Deref(ms.Spec.Replicas, 0); asked != before && observe.OwnerName(ms) != "" {
 		lowers := asked < before && w.Gates.Checks
-		q.FreshControlPlane, q.Fresh = lowers, freshForResizing(ms, lowers)
+		q.FreshControlPlane, q.Fresh = lowers, w.freshForResizing(ms, before, lowers)
 	}
 	return w.View.Decide(ctx, q, func(c *observe.Cluster) (d rules.Decision) {
 		set := c.Set(ms.Name)
@@ -71,24 +71,31 @@ func (w Webhooks) MachineSet(ctx context.Context, review admit.Review[clusterv1.
 	})
 }
 
-func freshForResizing(ms *clusterv1.MachineSet, lowers bool) view.Fresh {
+func (w Webhooks) freshForResizing(ms *clusterv1.MachineSet, before int32, lowers bool) view.Fresh {
 	owners := view.PoolOf(ms)
 	if lowers {
-		owners = freshForLowering(ms)
+		owners = freshForLowering(ms, before)
 	}
 	return func(c *observe.Cluster) []client.Object {
-		return append(owners(c), rollout.MustBeFresh(c.Set(ms.Name))...)
+		return append(owners(c), rollout.MustBeFresh(c.Set(ms.Name), before, w.Gates)...)
 	}
 }
 
 // freshForLowering is for a write that deletes Machines. The cache may have seen neither the upgrade nor
 // the scale-down that it follows from, and Cluster API lowers one MachineSet straight after another.
-func freshForLowering(ms *clusterv1.MachineSet) view.Fresh {
+func freshForLowering(ms *clusterv1.MachineSet, before int32) view.Fresh {
 	return func(c *observe.Cluster) []client.Object {
 		objects := []client.Object{&clusterv1.MachineDeployment{ObjectMeta: view.Named(c, observe.OwnerName(ms))}}
-		if set := c.Set(ms.Name); hold.KeepsMachines(set) {
-			for _, sibling := range hold.Siblings(set) {
-				objects = append(objects, sibling.Object)
+		set := c.Set(ms.Name)
+		if !hold.KeepsMachines(set) {
+			return objects
+		}
+		// Cluster API repeats a write that we undo, so Machines are read only for one that counts on them.
+		falls := ptr.Deref(hold.JudgeWrite(set, before).KeptReplicas, set.Size().Replicas) < before
+		for _, sibling := range hold.Siblings(set) {
+			objects = append(objects, sibling.Object)
+			if falls {
+				objects = append(objects, hold.Alive(sibling)...)
 			}
 		}
 		return objects
@@ -140,20 +147,15 @@ func (w Webhooks) MachineDeletion(ctx context.Context, review admit.Review[clust
 		func(set *observe.Set) rules.Decision { return hold.JudgeRemediation(set, m.Name) })
 }
 
-// freshForSurplus confirms a surplus that would let a delete through a hold, since Cluster API deletes
-// unhealthy Machines in quick succession. A surplus that the cache has yet to see costs only one retry.
+// freshForSurplus confirms a surplus that would let a delete through a hold, since another delete may have
+// ended it. A surplus that the cache has yet to see costs only one retry.
 func freshForSurplus(m *clusterv1.Machine) view.Fresh {
-	return func(c *observe.Cluster) (objects []client.Object) {
+	return func(c *observe.Cluster) []client.Object {
 		set := c.Set(observe.OwnerName(m))
 		if set == nil || !hold.HasSurplus(set) || !set.Verdict().Blocks(preflight.Remediate) {
 			return nil
 		}
-		for _, other := range set.Machines {
-			if observe.Remediating(other) {
-				objects = append(objects, other)
-			}
-		}
-		return append(objects, set.Object)
+		return append(hold.Alive(set), set.Object)
 	}
 }
 

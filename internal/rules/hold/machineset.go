@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/internal/marks"
@@ -69,6 +70,16 @@ func Siblings(set *observe.Set) []*observe.Set {
 	return slices.DeleteFunc(slices.Clone(set.Pool.Sets), func(s *observe.Set) bool {
 		return s == set || s.Size().Alive == 0 || observe.Deleting(s.Object)
 	})
+}
+
+// Alive returns the Machines that a MachineSet counts on, to be read again. Any may have been deleted since the cache saw it.
+func Alive(set *observe.Set) (machines []client.Object) {
+	for _, m := range set.Machines {
+		if !observe.Deleting(m) {
+			machines = append(machines, m)
+		}
+	}
+	return machines
 }
 
 // Apply makes the change.

@@ -107,7 +107,7 @@ func Update(set *observe.Set, ms *clusterv1.MachineSet, gates feature.Gates) {
 
 // MustBeFresh names what a change of a MachineSet's replicas is judged on, beyond the cache: the permit, and while the pool waits,
 // what would let a Machine go.
-func MustBeFresh(set *observe.Set) []client.Object {
+func MustBeFresh(set *observe.Set, before int32, gates feature.Gates) []client.Object {
 	if set == nil || !set.Pool.TakesTurns() || len(set.Pool.Sets) == 1 {
 		return nil
 	}
@@ -115,8 +115,12 @@ func MustBeFresh(set *observe.Set) []client.Object {
 	if !waitsForTurn(set.Pool) {
 		return objects
 	}
+	falls := set != set.Pool.Target() && allowed(set, before, set.Size().Replicas, gates) < before
 	for _, sibling := range hold.Siblings(set) {
 		objects = append(objects, sibling.Object)
+		if falls {
+			objects = append(objects, hold.Alive(sibling)...)
+		}
 	}
 	for _, m := range Sick(set) {
 		objects = append(objects, m)
