@@ -149,7 +149,13 @@ func (s *Sandbox) startAPIServer(context.Context) error {
 	// No node controller runs here to lift the not-ready taint. ServiceAccounts are checked, as usual.
 	server.Configure().Set("disable-admission-plugins", "TaintNodesByCondition").Set("shutdown-watch-termination-grace-period", "1s")
 
-	s.cleanups = append(s.cleanups, s.env.Stop)
+	log, err := os.Create(s.APIServerLog())
+	if err != nil {
+		return err
+	}
+	server.Err = log
+
+	s.cleanups = append(s.cleanups, log.Close, s.env.Stop)
 	if s.Config, err = s.env.Start(); err != nil {
 		return err
 	}
@@ -164,6 +170,9 @@ func (s *Sandbox) startAPIServer(context.Context) error {
 	s.Client, err = client.NewWithWatch(s.Config, client.Options{Scheme: scheme})
 	return err
 }
+
+// APIServerLog returns the path of kube-apiserver's log.
+func (s *Sandbox) APIServerLog() string { return filepath.Join(s.Dir, "kube-apiserver.log") }
 
 // RestartAPIServer stops kube-apiserver, and starts it again on the same data.
 func (s *Sandbox) RestartAPIServer() error {

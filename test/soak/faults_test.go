@@ -1,8 +1,12 @@
 package soak
 
 import (
+	"fmt"
 	"math/rand/v2"
+	"os"
+	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -68,6 +72,16 @@ func (f *faults) bothDown(at time.Time) bool {
 // The API server does not ask the other one, and follows the failure policy.
 func (f *faults) cutOff(at time.Time) bool {
 	return slices.ContainsFunc(f.deaths, func(t time.Time) bool { return at.After(t) && at.Sub(t) < history.InFlight })
+}
+
+// failedOpen returns the API server's log lines for the calls that failed open in that second, or the one before. It excuses nothing, but
+// tells a call that was not answered from a wrong answer.
+func (f *faults) failedOpen(at time.Time) string {
+	const stamp = "0102 15:04:05"
+	log, err := os.ReadFile(f.Sandbox.APIServerLog())
+	f.Must(err)
+	lines := regexp.MustCompile(fmt.Sprintf(`(?m)^W(%s|%s).*failing open.*$`, at.Add(-time.Second).Format(stamp), at.Format(stamp)))
+	return strings.Join(lines.FindAllString(string(log), -1), "\n")
 }
 
 // step starts or ends a fault when one is due, and returns its name.

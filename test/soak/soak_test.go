@@ -191,6 +191,9 @@ func soak(t *testing.T, s *sandbox.Sandbox, policy string, random *rand.Rand, le
 	cutOff := excuse(func(v history.Violation) bool { return v.Promise != history.HooksFirst && faults.cutOff(v.At) })
 	writes, _ := st.recorder.Writes()
 	t.Logf("%s: %d writes, %d violations with both replicas down, %d as one was killed, steps: %v", policy, len(writes), bothDown, cutOff, steps)
+	for _, v := range violations {
+		t.Logf("%s\nAround then the API server gave up on these calls:\n%s", v.Detail, faults.failedOpen(v.At))
+	}
 	st.Expect(violations).To(BeEmpty(), "under failurePolicy %s, with:\n%s", policy, strings.Join(faults.timeline, "\n"))
 	st.Expect(unsettled).To(BeEmpty(), "everything should settle once the causes are gone")
 }
