@@ -318,3 +318,29 @@ func TestAMachineWhoseArmingFailedOpenIsTriedAgain(t *testing.T) {
 	})
 	e.Eventually(create).Should(refused("were not armed"))
 }
+
+func TestPostScheduleRunsAfterClusterAPIWasCutOffBetweenItsTwoStatusWrites(t *testing.T) {
+	e := instead.namespace(t).startManager(sandbox.ManagerOptions{Gates: sandbox.AllGates})
+	e.Hook("driver", v1alpha1.PreSchedule, hangs)
+	e.Hook("smoke", v1alpha1.PostSchedule, succeeds)
+	p := e.ManagedCluster("a", v131).Pool("w", v131, 1)
+	driver := e.RunningJob()
+	m := p.Machine(p.Names()[0])
+	e.SetNodeReady(m.Name, false)
+	e.Eventually(e.Condition(m, clusterv1.MachineNodeReadyCondition)).Should(says("False"))
+	e.FinishJob(driver, corev1.PodSucceeded)
+	e.Eventually(e.Taints(m.Name)).Should(BeEmpty())
+	e.Eventually(e.Condition(m, v1alpha1.LifecycleHooksSucceededCondition)).ShouldNot(ContainSubstring("driver"))
+
+	e.Must(e.manager.Kill())
+	e.SetNodeReady(m.Name, true)
+	e.Eventually(e.Condition(m, clusterv1.MachineNodeReadyCondition)).Should(says("True"))
+	e.Eventually(func(g Gomega) {
+		behind := drive.Read(e.Env, m).Generation - 1
+		g.Expect(e.Client.Status().Patch(e.Ctx, m.DeepCopy(), cloud.MergePatch(cloud.Fields{"status": cloud.Fields{"observedGeneration": behind}}))).To(Succeed())
+		g.Consistently(func() int64 { return drive.Read(e.Env, m).Status.ObservedGeneration }, "3s").Should(Equal(behind))
+	}).Should(Succeed(), "Cluster API does not mend that by itself")
+	e.Must(e.manager.Start(e.Ctx))
+
+	p.Settle(1, v131)
+}

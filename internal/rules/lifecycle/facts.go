@@ -45,6 +45,8 @@ type Machine struct {
 	HasNode, NodeReady bool
 	// Untainted says that Cluster API has acted on a spec without our taint, so the Node has none.
 	Untainted bool
+	// HalfReported says that Cluster API has written its conditions for that spec, but not status.observedGeneration.
+	HalfReported bool
 
 	// Deletion is nil for a Machine that is not deleting.
 	Deletion *Deletion
@@ -101,6 +103,9 @@ func MachineFacts(m *clusterv1.Machine, c *observe.Cluster, pool *observe.Pool, 
 	f.Machine = &Machine{
 		Version: m.Spec.Version, HasNode: m.Status.NodeRef.IsDefined(), NodeReady: observe.NodeReady(m),
 		Untainted: !Tainted(m) && m.Status.ObservedGeneration >= m.Generation,
+	}
+	if c := conditions.Get(m, clusterv1.MachineNodeReadyCondition); c != nil && !Tainted(m) {
+		f.Machine.HalfReported = c.ObservedGeneration > m.Status.ObservedGeneration
 	}
 	if pool != nil {
 		f.Machine.Pool, f.Machine.PoolVersion, f.Machine.PoolPaused = pool.Ref(), pool.Target().Version(), pool.Paused()

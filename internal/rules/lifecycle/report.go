@@ -27,17 +27,23 @@ func Waits(f Facts, s *State, now time.Time, refusal func(job string) string) (w
 	}
 	for _, run := range s.Runs {
 		if h := f.hook(run); h != nil && s.waits(run) && f.inSight(run.Point) {
-			reason, state := explain(f.On, run, h, now, refusal)
+			reason, state := f.explain(run, h, now, refusal)
 			waits = append(waits, Wait{On: f.On, Run: *run, Reason: reason, Message: describe(run) + " " + state})
 		}
 	}
 	return waits
 }
 
-func explain(on preflight.Ref, run *preflight.Run, h *v1alpha1.MachineHook, now time.Time, refusal func(string) string) (reason, state string) {
+func (f Facts) explain(run *preflight.Run, h *v1alpha1.MachineHook, now time.Time, refusal func(string) string) (reason, state string) {
 	if run.Started.IsZero() {
+		// If Cluster API is cut off between its two writes, it repeats the second only when something else changes. It copies this
+		// message into the Machine's Ready condition, so a new message is such a change.
+		if run.Point == v1alpha1.PostSchedule && f.Machine != nil && f.Machine.NodeReady && f.Machine.HalfReported {
+			return v1alpha1.HookWaitingReason, "waits for Cluster API to confirm that the Node takes Pods"
+		}
 		return v1alpha1.HookWaitingReason, "waits for its turn"
 	}
+	on := f.On
 	remove := preflight.Mark{On: on, Key: run.Annotation()}.Removal()
 	remedy := fmt.Sprintf("to retry: %s; to skip: %s", on.Annotate(v1alpha1.RetryAnnotationPrefix+run.Hook, ""), remove)
 	job, until := JobName(on, run), deadline(run, h).Format(time.RFC3339)
