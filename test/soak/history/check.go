@@ -232,13 +232,21 @@ func (w *world) controlPlane(key string, before, cp *Object) {
 	}
 }
 
+// leftOver reports whether a MachineSet is empty, outdated, and one that Cluster API will not delete. That happens when it is killed
+// between writing the conditions and observedGeneration, which it then never writes. Such a MachineSet is rightly held for its version.
+func (w *world) leftOver(set *Object) bool {
+	pool := w.objects["machinedeployments"][set.owner("MachineDeployment")]
+	return pool != nil && set.Spec.Replicas == 0 && set.Spec.Template.Spec.Version != pool.Spec.Template.Spec.Version &&
+		set.Status.ObservedGeneration < set.Metadata.Generation
+}
+
 func (w *world) unsettled() (found []string) {
 	for _, resource := range []string{"clusters", "machinesets", "machines"} {
 		for key, o := range w.objects[resource] {
 			if o.deleting() {
 				found = append(found, fmt.Sprintf("%s %s is deleting", resource, key))
 			}
-			if o.Metadata.Annotations["cluster.x-k8s.io/disable-machine-create"] == "true" {
+			if o.Metadata.Annotations["cluster.x-k8s.io/disable-machine-create"] == "true" && !w.leftOver(o) {
 				found = append(found, fmt.Sprintf("%s %s is held", resource, key))
 			}
 		}

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -20,5 +21,26 @@ func TestAMachineOfAHeldMachineSetIsALostHold(t *testing.T) {
 			{began, "controlplanes", "n/a-cp", controlPlane}, {began, "machinesets", "n/s", set}, {began.Add(2 * InFlight), "machines", "n/m", machine},
 		})
 		NewWithT(t).Expect(violations).To(ContainElement(And(HaveField("Kind", "created"), HaveField("LostHold", lost))))
+	}
+}
+
+func TestOnlyAMachineSetThatClusterAPIWillNotDeleteMayStayHeld(t *testing.T) {
+	for name, test := range map[string]struct {
+		change  func(set *Object)
+		settled bool
+	}{
+		"left over":          {func(*Object) {}, true},
+		"fully observed":     {func(set *Object) { set.Status.ObservedGeneration = 1 }, false},
+		"asks for a Machine": {func(set *Object) { set.Spec.Replicas = 1 }, false},
+		"current":            {func(set *Object) { set.Spec.Template.Spec.Version = "v1.32.0" }, false},
+	} {
+		pool, set := &Object{}, &Object{Metadata: metav1.ObjectMeta{
+			Namespace: "n", Generation: 1, Annotations: map[string]string{"cluster.x-k8s.io/disable-machine-create": "true"},
+			OwnerReferences: []metav1.OwnerReference{{Kind: "MachineDeployment", Name: "p"}},
+		}}
+		pool.Spec.Template.Spec.Version, set.Spec.Template.Spec.Version = "v1.32.0", "v1.28.0"
+		test.change(set)
+		_, unsettled := Check([]Write{{time.Now(), "machinedeployments", "n/p", pool}, {time.Now(), "machinesets", "n/s", set}})
+		NewWithT(t).Expect(!slices.Contains(unsettled, "machinesets n/s is held")).To(Equal(test.settled), name)
 	}
 }

@@ -37,9 +37,10 @@ type Object struct {
 		}
 	}
 	Status struct {
-		Version    string
-		NodeRef    struct{ Name string }
-		Conditions []struct{ Type, Status, Reason, Message string }
+		ObservedGeneration int64
+		Version            string
+		NodeRef            struct{ Name string }
+		Conditions         []struct{ Type, Status, Reason, Message string }
 	}
 }
 
