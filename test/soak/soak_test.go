@@ -181,6 +181,8 @@ func soak(t *testing.T, s *sandbox.Sandbox, policy string, random *rand.Rand, le
 	users.relent()
 
 	violations, unsettled := st.settle(func() { faults.heal(); users.helpAlong() })
+	// A person may delete any Machine, even one whose remediation is held.
+	violations = slices.DeleteFunc(violations, func(v history.Violation) bool { return slices.Contains(users.deleted, v.Remediated) })
 	excuse := func(failedOpen func(history.Violation) bool) int {
 		before := len(violations)
 		violations = slices.DeleteFunc(violations, func(v history.Violation) bool { return policy == "Ignore" && !v.LostHold && failedOpen(v) })

@@ -26,6 +26,8 @@ type users struct {
 	slots   [2]slot
 	// denied holds the add-on's refusals of their writes.
 	denied []string
+	// deleted has the name of each Machine that a step has deleted.
+	deleted []string
 }
 
 // slot is the place of one cluster, which may be deleted and made anew.
@@ -131,7 +133,11 @@ func (u *users) step() (did string) {
 		{"Cluster paused or unpaused", 40, func() { c.SetPaused(n%5 == 0) }},
 		{"paused annotation set", 25, func() { e.Annotate(anyOfPool(), clusterv1.PausedAnnotation, "") }},
 		{"paused annotations removed", 45, func() { unpause(e) }},
-		{"Machine deleted", 30, func() { e.Delete(p.Machine(anyMachine())) }},
+		{"Machine deleted", 30, func() {
+			name := anyMachine()
+			e.Delete(p.Machine(name))
+			u.deleted = append(u.deleted, name)
+		}},
 		{"sick Node", 50, func() { e.SetNodeReady(anyMachine(), false) }},
 		{"Node recovers", 30, func() { e.SetNodeReady(anyMachine(), true) }},
 		{"hook breaks", 20, func() { setOutcome(e, v1alpha1.Points()[n%6], corev1.PodFailed) }},

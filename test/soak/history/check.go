@@ -28,6 +28,8 @@ type Violation struct {
 	Detail string
 	// LostHold says that the MachineSet had our mark against just this, which must outlast an outage.
 	LostHold bool
+	// Remediated is the name of a Machine that was deleted while it waited for remediation. A history does not show who did that.
+	Remediated string
 }
 
 // InFlight is how long a write may take from its admission to etcd. No webhook can answer for what
@@ -168,6 +170,7 @@ func (w *world) machine(key string, before, m *Object) {
 	if m.deleting() && !before.deleting() && remediation == "MachineDeleting" && why != "" &&
 		w.alive(setKey) <= set.Spec.Replicas && w.now.Sub(w.changed[setKey]) > InFlight && !w.tearingDown(m) {
 		w.violate(Replaceable, "removed", w.now, "Machine %s was remediated, but %s", key, why)
+		w.violations[len(w.violations)-1].Remediated = m.Metadata.Name
 	}
 }
 
