@@ -51,7 +51,7 @@ func measureBurst(b *testing.B, clusterCount, poolsEach int) {
 	withManager(e, func(m *sandbox.Manager) {
 		idle(e, m.Process)
 		made, _ := requests(e, m)
-		// Calls fail open while the manager starts, too.
+		// The webhooks are installed before the manager listens, so some calls have failed open already.
 		failedBefore, began := failedOpen(e), time.Now()
 		inParallel(e, len(clusters), func(i int) error { return clusters[i].TryUpgrade(v132) })
 		inParallel(e, len(pools), func(i int) error {

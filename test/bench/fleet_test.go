@@ -89,9 +89,16 @@ func (f *fleet) withCoreCaching(run func()) {
 	run()
 }
 
+// measureRelease first takes the owners off the fleet's control planes. Cluster API's watch on those ignores its filter, and would wake
+// every Cluster, each to fail again and again for want of its infrastructure.
 func (f *fleet) measureRelease(b *testing.B) {
+	f.put(0, f.edited(func(obj *unstructured.Unstructured) { obj.SetOwnerReferences(nil) }, cloud.ManagedControlPlane.Kind))
+	defer f.put(0, f.edited(func(*unstructured.Unstructured) {}, cloud.ManagedControlPlane.Kind))
 	e := drive.New(f.Ctx, f.Gomega, f.Sandbox, fmt.Sprint("release-", f.size))
-	f.withCoreCaching(func() { compareRelease(b, e) })
+	f.withCoreCaching(func() {
+		compareRelease(b, e)
+		f.Expect(scrape(e, f.Sandbox.Core).Sum("workqueue_depth")).To(BeNumerically("<", f.size/2), "Cluster API leaves the fleet alone")
+	})
 }
 
 // lastLife cuts a manager's log at its last start.
