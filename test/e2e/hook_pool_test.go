@@ -38,17 +38,18 @@ func TestAnEmptyPoolWhoseOldMachineSetIsReleasedTooWaitsForItsHook(t *testing.T)
 	e.Hook("backup", v1alpha1.PreUpgrade, hangs)
 	versions := e.workerVersions()
 	c := e.Provisioning(cloud.ManagedControlPlane, "a", v132)
-	p := c.Pool("w", v131, 1)
+	// The old MachineSet cannot clone this. Otherwise the two would race, and its Machine might come first by luck.
+	broken := cloud.Machine.Template().New(e.Namespace, "broken")
+	broken.Object["spec"] = cloud.Fields{"template": cloud.Fields{"metadata": cloud.Fields{"labels": cloud.Fields{"not a label": ""}}}}
+	e.Create(broken)
+	p := c.Pool("w", v131, 1, func(md *clusterv1.MachineDeployment) { md.Spec.Template.Spec.InfrastructureRef.Name = "broken" })
 	e.Eventually(replicasOf(p, v131)).Should(BeEquivalentTo(1))
-	p.SetVersion(v132)
+	e.Must(e.Patch(p.Object, cloud.Fields{"spec": cloud.Fields{"template": cloud.Fields{"spec": cloud.Fields{"version": v132, "infrastructureRef": cloud.Fields{"name": "default"}}}}}))
 	e.Eventually(replicasOf(p, v132)).Should(BeEquivalentTo(1))
-	// Otherwise the two MachineSets would race, and the old one's Machine might come first by luck.
-	e.Must(e.Patch(p.Set(v131), cloud.Fields{"spec": cloud.Fields{"template": cloud.Fields{"spec": cloud.Fields{"infrastructureRef": cloud.Fields{"name": "late"}}}}}))
 
 	c.Finish()
 	job := e.RunningJob()
 	e.Consistently(versions).Should(BeEmpty())
-	c.CreateTemplate(cloud.Machine, "late")
 	e.FinishJob(job, corev1.PodSucceeded)
 	p.Settle(1, v132)
 }
