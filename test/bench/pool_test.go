@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os/exec"
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 
@@ -33,7 +34,8 @@ func BenchmarkScaleUp(b *testing.B) {
 	})
 }
 
-// measureScaleUp has one round to warm up. Then those with and without the add-on alternate.
+// measureScaleUp has one round to warm up. Then each round with the add-on is compared with the one without it that ran next to it,
+// since a shared machine's speed drifts by more than the difference.
 func measureScaleUp(b *testing.B) {
 	root := start(b, sandbox.Beside)
 	timeScaleUp(root)
@@ -53,9 +55,14 @@ func measureScaleUp(b *testing.B) {
 	b.Log(times)
 	figures := map[string]float64{}
 	for _, until := range []string{"created", "ready"} {
-		with, without := median(times[until+"-with"]), median(times[until+"-without"])
-		figures["ms-"+until+"-with"], figures["ms-"+until+"-without"] = ms(with), ms(without)
-		figures["percent-slower-"+until] = 100 * (float64(with)/float64(without) - 1)
+		with, without := times[until+"-with"], times[until+"-without"]
+		var slower []float64
+		for i := range with {
+			slower = append(slower, 100*(float64(with[i])/float64(without[i])-1))
+		}
+		figures["ms-"+until+"-with"], figures["ms-"+until+"-without"] = ms(median(with)), ms(median(without))
+		figures["percent-slower-"+until] = median(slower)
+		figures["percent-slower-"+until+"-min"], figures["percent-slower-"+until+"-max"] = slices.Min(slower), slices.Max(slower)
 	}
 	report(b, figures)
 }
