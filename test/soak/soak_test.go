@@ -193,6 +193,7 @@ func soak(t *testing.T, s *sandbox.Sandbox, policy string, random *rand.Rand, le
 	cutOff := excuse(func(v history.Violation) bool { return v.Promise != history.HooksFirst && faults.cutOff(v.At) })
 	writes, _ := st.recorder.Writes()
 	t.Logf("%s: %d writes, %d violations with both replicas down, %d as one was killed, steps: %v", policy, len(writes), bothDown, cutOff, steps)
+	t.Logf("%s: the slowest Machine took %s from its request to etcd", policy, history.SlowestCreation(writes).Round(time.Second))
 	for _, v := range violations {
 		t.Logf("%s\nAround then the API server gave up on these calls:\n%s", v.Detail, faults.failedOpen(v.At))
 	}

@@ -33,7 +33,7 @@ type Violation struct {
 }
 
 // InFlight is how long a write may take from its admission to etcd. No webhook can answer for what
-// changes in that time, so a cause counts only once it is older.
+// changes in that time, so a cause counts only once it is older. A new Machine needs no such guess, since it says when its write began.
 const InFlight = time.Second
 
 // world is the state after some of the history. It expects each Cluster's control plane to be named
@@ -118,11 +118,11 @@ func minor(version string) (n int) {
 	return n
 }
 
-// cannotJoin returns why a worker could not join its cluster, or "".
-func (w *world) cannotJoin(member *Object, version string, kubeadm bool) string {
+// cannotJoin returns why a worker could not join its cluster, or "". The cause must have been there since the write began.
+func (w *world) cannotJoin(member *Object, version string, kubeadm bool, began time.Time) string {
 	key := member.key(member.Spec.ClusterName + "-cp")
 	cp := w.objects["controlplanes"][key]
-	if cp == nil || w.now.Sub(w.changed[key]) < InFlight {
+	if cp == nil || w.changed[key].After(began) {
 		return ""
 	}
 	switch behind := minor(cp.Status.Version) - minor(version); {
@@ -158,7 +158,11 @@ func (w *world) machine(key string, before, m *Object) {
 	if before == nil || !before.is("Available") {
 		w.healthy[key] = w.now
 	}
-	why := w.cannotJoin(m, m.Spec.Version, m.Spec.Bootstrap.ConfigRef.Kind == "KubeadmConfig")
+	began := w.now.Add(-InFlight)
+	if before == nil && !m.Requested.IsZero() {
+		began = m.Requested
+	}
+	why := w.cannotJoin(m, m.Spec.Version, m.Spec.Bootstrap.ConfigRef.Kind == "KubeadmConfig", began)
 	if before == nil {
 		if w.born[key] = w.now; why != "" {
 			w.violate(CanJoin, "created", w.now, "Machine %s was created, but %s", key, why)
@@ -203,7 +207,7 @@ func (w *world) machineSet(key string, before, set *Object) {
 		}
 	}
 	// The MachineSet that is lowered to follow a scale-down is the newest, and may lag an edit.
-	if why := w.cannotJoin(set, newest.Spec.Template.Spec.Version, false); why != "" && newest != set && left < pool.Spec.Replicas &&
+	if why := w.cannotJoin(set, newest.Spec.Template.Spec.Version, false, w.now.Add(-InFlight)); why != "" && newest != set && left < pool.Spec.Replicas &&
 		w.now.Sub(w.changed[poolKey]) > InFlight {
 		w.violate(Replaceable, "removed", w.now, "pool %s of %d was taken to %d, but for a replacement %s", poolKey, pool.Spec.Replicas, left, why)
 		w.noteLostHold(key, floorMark)

@@ -24,6 +24,26 @@ func TestAMachineOfAHeldMachineSetIsALostHold(t *testing.T) {
 	}
 }
 
+func TestAMachineAnswersOnlyForWhatCameBeforeItsRequest(t *testing.T) {
+	upgrade := time.Now()
+	for name, test := range map[string]struct {
+		requested, stored time.Duration
+		violates          bool
+	}{
+		"a slow write that the upgrade overtook": {-time.Second, 5 * InFlight, false},
+		"a quick write just after the upgrade":   {InFlight / 4, InFlight / 2, true},
+	} {
+		controlPlane, machine := &Object{}, &Object{Requested: upgrade.Add(test.requested)}
+		controlPlane.Spec.Version, controlPlane.Status.Version = "v1.32.0", "v1.31.0"
+		machine.Metadata = metav1.ObjectMeta{Namespace: "n", OwnerReferences: []metav1.OwnerReference{{Kind: "MachineSet", Name: "s"}}}
+		machine.Spec.ClusterName = "a"
+		violations, _ := Check([]Write{
+			{upgrade, "controlplanes", "n/a-cp", controlPlane}, {upgrade, "machinesets", "n/s", &Object{}}, {upgrade.Add(test.stored), "machines", "n/m", machine},
+		})
+		NewWithT(t).Expect(slices.ContainsFunc(violations, func(v Violation) bool { return v.Kind == "created" })).To(Equal(test.violates), name)
+	}
+}
+
 func TestOnlyAMachineSetThatClusterAPIWillNotDeleteMayStayHeld(t *testing.T) {
 	for name, test := range map[string]struct {
 		change  func(set *Object)

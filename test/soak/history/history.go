@@ -18,7 +18,9 @@ import (
 // Object has the fields that the checker reads, of any kind.
 type Object struct {
 	Metadata metav1.ObjectMeta
-	Spec     struct {
+	// Requested is the second in which the API server took up the object's last write, before it called any webhook.
+	Requested time.Time `json:"-"`
+	Spec      struct {
 		ClusterName, Version  string
 		Replicas              int
 		Bootstrap             struct{ ConfigRef struct{ Kind string } }
@@ -121,6 +123,11 @@ func decode(data []byte) (*Object, error) {
 	}
 	obj := &Object{}
 	err := json.Unmarshal(data, obj)
+	for _, entry := range obj.Metadata.ManagedFields {
+		if entry.Time != nil && entry.Time.After(obj.Requested) {
+			obj.Requested = entry.Time.Time
+		}
+	}
 	obj.Metadata.ManagedFields = nil
 	return obj, err
 }
@@ -162,3 +169,14 @@ func (o *Object) is(conditionType string) bool {
 
 // pool returns the key of a Machine's MachineDeployment.
 func (o *Object) pool() string { return o.key(o.Metadata.Labels["cluster.x-k8s.io/deployment-name"]) }
+
+// SlowestCreation returns the longest time that a Machine took from its request to etcd, with up to a second too much.
+func SlowestCreation(writes []Write) (slowest time.Duration) {
+	seen := map[string]bool{}
+	for _, w := range writes {
+		if w.Resource == "machines" && w.Object != nil && !seen[w.Key] {
+			seen[w.Key], slowest = true, max(slowest, w.At.Sub(w.Object.Requested))
+		}
+	}
+	return slowest
+}
