@@ -11,7 +11,7 @@ IMAGE ?= localhost/capi-preflight-manager
 ARCH ?= $(shell go env GOHOSTARCH)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 OUT ?= out
-# The commit of the last release.
+# The commit of the release from which test-install upgrades.
 RELEASED := 0c4aea0
 LDFLAGS := -s -w -X main.version=$(VERSION)
 
@@ -91,24 +91,19 @@ lint: bin/golangci-lint ## Type-check, vet and lint
 	cd hack/tools && go vet ./... && ../../bin/golangci-lint run
 
 .PHONY: generate
-generate: bin/controller-gen ## Regenerate deep copies, CRDs, RBAC and the table of marks
+generate: bin/controller-gen ## Regenerate deep copies, CRDs, RBAC and the reference page's table
 	bin/controller-gen object paths=./api/...
 	bin/controller-gen crd rbac:roleName=manager-role paths=./api/... paths=./controllers/... \
 		output:crd:dir=config/crd/bases output:rbac:dir=config/rbac
-	cp config/crd/bases/*.yaml internal/schema/
-	go test -count=1 ./internal/marks -update
+	go test -count=1 ./preflight/owned -update
 
-GENERATED = cksum api/*/zz_generated.* config/crd/bases/* internal/schema/*.yaml config/rbac/role.yaml docs/reference.md
+GENERATED = cksum api/*/zz_generated.* config/crd/bases/* config/rbac/role.yaml docs/reference.md
 
 .PHONY: verify
 verify: ## Fail if a generated file or go.mod is out of date
 	@before=$$($(GENERATED)); $(MAKE) --no-print-directory generate; \
 		diff <(echo "$$before") <($(GENERATED)) || { echo "These were out of date. Commit them."; exit 1; }
 	go mod tidy -diff
-
-.PHONY: apidiff
-apidiff: bin/apidiff ## Fail if a Go name of the last release has gone or changed
-	hack/apidiff.sh $(RELEASED)
 
 .PHONY: tools
 tools: $(SERVERS) bin/capi-core$(CAPI_VERSION) bin/clusterctl ## Install what the sandbox needs into bin/
@@ -138,9 +133,6 @@ bin/clusterctl: go.mod
 
 bin/controller-gen: hack/tools/go.mod
 	go build -C hack/tools -o $(CURDIR)/$@ sigs.k8s.io/controller-tools/cmd/controller-gen && touch $@
-
-bin/apidiff: hack/tools/go.mod
-	go build -C hack/tools -o $(CURDIR)/$@ golang.org/x/exp/cmd/apidiff && touch $@
 
 bin/kustomize: hack/tools/go.mod
 	go build -C hack/tools -o $(CURDIR)/$@ sigs.k8s.io/kustomize/kustomize/v5 && touch $@

@@ -23,7 +23,7 @@ const (
 
 // Gates is the state of every gate.
 type Gates struct {
-	Checks       bool
+	Holds        bool
 	UpgradeGuard bool
 	Hooks        bool
 	Rollouts     bool
@@ -46,7 +46,7 @@ func New() featuregate.MutableFeatureGate {
 // Read returns the state of gates made by New.
 func Read(gates featuregate.FeatureGate) Gates {
 	return Gates{
-		Checks:       gates.Enabled(MachineSetPreflightChecks),
+		Holds:        gates.Enabled(MachineSetPreflightChecks),
 		UpgradeGuard: gates.Enabled(UpgradeGuard),
 		Hooks:        gates.Enabled(MachineLifecycleHooks),
 		Rollouts:     gates.Enabled(RolloutControl),
@@ -55,5 +55,5 @@ func Read(gates featuregate.FeatureGate) Gates {
 
 // ByName returns the state of each gate under its name.
 func (g Gates) ByName() map[featuregate.Feature]bool {
-	return map[featuregate.Feature]bool{MachineSetPreflightChecks: g.Checks, UpgradeGuard: g.UpgradeGuard, MachineLifecycleHooks: g.Hooks, RolloutControl: g.Rollouts}
+	return map[featuregate.Feature]bool{MachineSetPreflightChecks: g.Holds, UpgradeGuard: g.UpgradeGuard, MachineLifecycleHooks: g.Hooks, RolloutControl: g.Rollouts}
 }

@@ -86,7 +86,7 @@ func TestVerdicts(t *testing.T) {
 		"three behind, below 1.25":         {"v1.27.0", "v1.27.0", "v1.24.0", nil, ".LL-."},
 		"another major":                    {"v1.31.0", "v1.31.0", "v0.31.0", nil, ".LL-."},
 		"not kubeadm":                      {"v1.31.0", "v1.31.0", "v1.30.0", func(f *Facts) { f.Kubeadm = false }, "..--."},
-		"held":                             {"v1.31.0", "v1.31.0", "v1.31.0", func(f *Facts) { f.Holds = []Mark{{On: poolRef, Key: "k"}} }, "...-L"},
+		"held":                             {"v1.31.0", "v1.31.0", "v1.31.0", func(f *Facts) { f.Holds = []Annotation{{On: poolRef, Key: "k"}} }, "...-L"},
 		"all skipped":                      {"v1.32.0", "v1.31.0", "v1.40.0", func(f *Facts) { f.Skip = ParseSkip(poolRef, "All") }, "-----"},
 		"upgrade pending":                  {"v1.31.0", "v1.31.0", "v1.31.0", topology("v1.32.0", ""), "p...."},
 		"about to receive the version":     {"v1.31.1", "v1.31.1", "v1.31.0", topology("v1.31.1", "v1.31.1"), "...p."},
@@ -127,7 +127,6 @@ func TestAVerdictBlocksOnlyWhatItsResultsDo(t *testing.T) {
 	g.Expect([]bool{v.Blocks(Create), v.Blocks(Remediate), v.Blocks(Replace), v.Held(), v.Lasting()}).To(Equal([]bool{false, false, true, false, false}))
 	g.Expect(v.Why(Replace)).To(Equal("Later: b"))
 	g.Expect(v.Until()).To(Equal(soon))
-	g.Expect(Result{Status: Fail}.Holds()).To(BeTrue(), "a result as v0.1.0's callers build it")
 }
 
 func TestAfterARevertTheAdviceIsNeverTheAbandonedMinor(t *testing.T) {

@@ -23,7 +23,7 @@ type Facts struct {
 	Kubeadm bool
 
 	Rollout Rollout
-	Holds   []Mark
+	Holds   []Annotation
 	Skip    Skip
 	Policy  Policy
 	// Overrides are those in force for the pool.
@@ -98,14 +98,14 @@ func (r Ref) Resume() string {
 	return fmt.Sprintf("clusterctl preflight resume -n %s %s", r.Namespace, r.Name)
 }
 
-// Mark is an annotation by which someone makes something wait, with their reason as its value.
-type Mark struct {
+// Annotation is an annotation by which someone makes something wait, with their reason as its value.
+type Annotation struct {
 	On     Ref
 	Key    string
 	Reason string
 }
 
-func (m Mark) String() string {
+func (m Annotation) String() string {
 	if m.Reason == "" || m.Reason == v1alpha1.HookOwner {
 		return fmt.Sprintf("%s has the annotation %s", m.On, m.Key)
 	}
@@ -113,4 +113,4 @@ func (m Mark) String() string {
 }
 
 // Removal returns the command that removes the annotation.
-func (m Mark) Removal() string { return m.On.Kubectl("annotate", m.Key+"-") }
+func (m Annotation) Removal() string { return m.On.Kubectl("annotate", m.Key+"-") }

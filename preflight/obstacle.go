@@ -49,8 +49,8 @@ func (u Upgrade) stagesBehind(to Version) (found []Obstacle) {
 }
 
 func (u Upgrade) blockers() (found []Obstacle) {
-	for _, mark := range u.Blockers {
-		found = append(found, Obstacle{Reason: v1alpha1.UpgradeBlockedReason, On: mark.On, Annotation: mark.Key, Message: mark.String()})
+	for _, annotation := range u.Blockers {
+		found = append(found, Obstacle{Reason: v1alpha1.UpgradeBlockedReason, On: annotation.On, Annotation: annotation.Key, Message: annotation.String()})
 	}
 	return found
 }

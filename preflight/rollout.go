@@ -13,7 +13,7 @@ type Rollout struct {
 	// minor, with no drain.
 	UndrainedFrom string
 	// Hooks are the PreUpgrade hooks that have yet to end, and HookFailed says that one blocks.
-	Hooks      []Mark
+	Hooks      []Annotation
 	HookFailed bool
 	// Abandoned says that the pool moved on from the MachineSet before that had a Machine, and that
 	// PreUpgrade hooks apply. No hook will approve its version now.
@@ -65,9 +65,9 @@ func rolloutHolds(f Facts) []Result {
 
 func waitsForPreUpgradeHooks(f Facts) Result {
 	var names, commands []string
-	for _, mark := range f.Rollout.Hooks {
-		names = append(names, strings.TrimPrefix(mark.Key, v1alpha1.PreUpgradeHookAnnotationPrefix))
-		commands = append(commands, mark.Removal())
+	for _, annotation := range f.Rollout.Hooks {
+		names = append(names, strings.TrimPrefix(annotation.Key, v1alpha1.PreUpgradeHookAnnotationPrefix))
+		commands = append(commands, annotation.Removal())
 	}
 	slices.Sort(names)
 	end := "this clears when they end"

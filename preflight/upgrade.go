@@ -11,7 +11,7 @@ type Upgrade struct {
 	ControlPlane ControlPlane
 	Topology     Topology
 	Workers      []Workers
-	Blockers     []Mark
+	Blockers     []Annotation
 	// EarlierStages are those whose minor the control plane may not pass.
 	EarlierStages []EarlierStage
 }

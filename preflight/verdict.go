@@ -70,10 +70,7 @@ func (r Result) Holds() bool { return r.blocks(Create) }
 // Delays reports whether the result only keeps a rollout waiting, and lets the pool grow and heal.
 func (r Result) Delays() bool { return r.blocks(Replace) && !r.blocks(Create) }
 
-// blocks takes a failure that lists no action, as older callers build them, to block every one.
-func (r Result) blocks(action Action) bool {
-	return r.Failed() && r.WarnedBy == "" && r.OverriddenBy == nil && (len(r.Blocks) == 0 || slices.Contains(r.Blocks, action))
-}
+func (r Result) blocks(action Action) bool { return slices.Contains(r.Blocks, action) }
 
 func (r Result) String() string {
 	if r.OverriddenBy != nil {
@@ -114,9 +111,7 @@ func (v Verdict) Why(action Action) string {
 // Until returns the first time at which a result could change by itself, or zero if none can.
 func (v Verdict) Until() (first time.Time) {
 	for _, r := range v.Results {
-		if !r.Until.IsZero() && (first.IsZero() || r.Until.Before(first)) {
-			first = r.Until
-		}
+		first = Earliest(first, r.Until)
 	}
 	return first
 }
@@ -157,9 +152,6 @@ func (v Verdict) Findings() []string {
 	}
 	return append(findings, v.Notes...)
 }
-
-// Reasons explains the hold in one line. It is short for Why(Create).
-func (v Verdict) Reasons() string { return v.Why(Create) }
 
 func passed(format string, args ...any) Result {
 	return Result{Status: Pass, Message: fmt.Sprintf(format, args...)}

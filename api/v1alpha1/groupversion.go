@@ -14,6 +14,9 @@ import (
 // Group is the API group, and the suffix of every annotation domain of ours.
 const Group = "preflight.cluster.x-k8s.io"
 
+// FieldManager owns what the manager writes, and is the source of its events.
+const FieldManager = "capi-preflight"
+
 // GroupVersion is the group and version of the resources in this package.
 var GroupVersion = schema.GroupVersion{Group: Group, Version: "v1alpha1"}
 

@@ -113,7 +113,7 @@ const (
 )
 
 // InvalidJobReason on a MachineHook's Active condition means that its stored Pod template does not
-// decode. The hook is armed, and its Jobs cannot start.
+// decode. Steps wait for the hook, and its Jobs cannot start.
 const InvalidJobReason = "InvalidJob"
 
 // NoPossibleCauseReason on a MachineHook's Active condition means that none of its causes can occur
@@ -121,7 +121,7 @@ const InvalidJobReason = "InvalidJob"
 const NoPossibleCauseReason = "NoPossibleCause"
 
 // AuthorCheckedCondition, on a MachineHook with a Job, says whether our webhook has checked that the
-// writer of its spec may create Jobs. While it is False the hook is armed, and its Jobs cannot start.
+// writer of its spec may create Jobs. While it is False steps wait for the hook, and its Jobs cannot start.
 const (
 	AuthorCheckedCondition = "AuthorChecked"
 

@@ -1,16 +1,10 @@
 package v1alpha1
 
 const (
-	// RolloutAnnotation on a MachineDeployment records its permit, its soak and its failures, in JSON.
+	// RolloutAnnotation on a MachineDeployment records whether it may roll, its soak and its failures, in JSON.
 	RolloutAnnotation = Group + "/rollout"
 	// ResumeRolloutAnnotation on a MachineDeployment ends its halt, and is then removed.
 	ResumeRolloutAnnotation = Group + "/resume-rollout"
-	// ReplicasAskedAnnotation on a MachineSet of a pool that waits is the replicas that Cluster API asked for and did
-	// not get. Removing it is the write that makes Cluster API ask again.
-	ReplicasAskedAnnotation = Group + "/replicas-asked"
-	// RolloutFloorAnnotation on an outdated MachineSet of such a pool is its replicas. An admission policy keeps the
-	// rollout from going lower while the webhook is down.
-	RolloutFloorAnnotation = Group + "/rollout-floor"
 	// StopRollout as the value of Cluster API's defer-upgrade annotation also stops a rollout that is under way, whether
 	// or not a policy selects the pool.
 	StopRollout = "stop-rollout"

@@ -1,5 +1,5 @@
 # The API server evaluates these by itself, so they keep holds in place while no manager answers. They see only
-# what carries our marks. While a manager answers they never refuse, since its webhook has put the write right.
+# what carries our annotations. While a manager answers they never refuse, since its webhook has put the write right.
 # They ignore their own errors, so that a fault in them stops no pool.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -14,9 +14,10 @@ spec:
   - name: not-deleting
     expression: >-
       !has(object.metadata.deletionTimestamp)
+  # rollout-floor is what v0.2.0 stored in place of replicas-floor.
   - name: held-or-kept
     expression: >-
-      ['held', 'replicas-floor', 'rollout-floor'].exists(mark, 'preflight.cluster.x-k8s.io/' + mark in object.metadata.?annotations.orValue({}))
+      ['held', 'replicas-floor', 'rollout-floor'].exists(key, 'preflight.cluster.x-k8s.io/' + key in object.metadata.?annotations.orValue({}))
   variables:
   - name: now
     expression: object.metadata.annotations
@@ -30,21 +31,21 @@ spec:
     expression: int(variables.now[?'machinedeployment.clusters.x-k8s.io/desired-replicas'].orValue('0'))
   - name: poolShrinks
     expression: variables.poolSize < int(variables.before[?'machinedeployment.clusters.x-k8s.io/desired-replicas'].orValue('0'))
-  - name: dropsLever
+  - name: dropsHold
     expression: >-
       'preflight.cluster.x-k8s.io/held' in variables.now &&
       variables.before[?'cluster.x-k8s.io/disable-machine-create'].orValue('') == 'true' &&
       variables.now[?'cluster.x-k8s.io/disable-machine-create'].orValue('') != 'true'
   validations:
-  # A MachineDeployment drops the lever in every write, a scale-down included. The next policy covers that one.
+  # A MachineDeployment drops disable-machine-create in every write, a scale-down included. The next policy covers that one.
   - expression: >-
-      !variables.dropsLever || variables.lowered || variables.poolShrinks
+      !variables.dropsHold || variables.lowered || variables.poolShrinks
     message: >-
       the MachineSet is held, and the preflight manager did not answer; the hold stays until it does,
       or until: clusterctl preflight cleanup -n NAMESPACE
   - expression: >-
       !variables.lowered || variables.replicas >= variables.poolSize ||
-      ['replicas-floor', 'rollout-floor'].all(mark, variables.replicas >= int(variables.now[?('preflight.cluster.x-k8s.io/' + mark)].orValue('0')))
+      ['replicas-floor', 'rollout-floor'].all(key, variables.replicas >= int(variables.now[?('preflight.cluster.x-k8s.io/' + key)].orValue('0')))
     message: >-
       the rollout is held, and the preflight manager did not answer; the pool keeps its Machines until it does,
       or until: clusterctl preflight cleanup -n NAMESPACE

@@ -10,7 +10,7 @@ metadata:
   annotations:
     cert-manager.io/inject-ca-from: capi-preflight-system/capi-preflight-serving-cert
 webhooks:
-# Sets the lever, and keeps a rollout from removing what cannot be replaced, or from going before its turn.
+# Sets the hold, and keeps a rollout from removing what cannot be replaced, or from going before its turn.
 - name: machineset.mutate.preflight.cluster.x-k8s.io
   clientConfig:
     service: {name: webhook-service, namespace: system, path: /mutate-machineset}
@@ -54,7 +54,7 @@ webhooks:
   timeoutSeconds: 5
   sideEffects: None
   admissionReviewVersions: [v1]
-# Arms lifecycle hooks, and keeps the taint of a Machine that is deleted before they have ended.
+# Adds lifecycle hooks, and keeps the taint of a Machine that is deleted before they have ended.
 - name: machine.mutate.preflight.cluster.x-k8s.io
   clientConfig:
     service: {name: webhook-service, namespace: system, path: /mutate-machine}
@@ -130,7 +130,7 @@ metadata:
   annotations:
     cert-manager.io/inject-ca-from: capi-preflight-system/capi-preflight-serving-cert
 webhooks:
-# Refuses a Machine that Cluster API creates before the lever is set, or past the call that arms it.
+# Refuses a Machine that Cluster API creates before the hold is set, or that lacks its hooks.
 - name: machine-create.validate.preflight.cluster.x-k8s.io
   clientConfig:
     service: {name: webhook-service, namespace: system, path: /validate-machine-create}
@@ -148,10 +148,6 @@ webhooks:
       oldObject == null || has(object.metadata.deletionTimestamp) &&
       oldObject.spec.?taints.orValue([]).exists(t, t.key == 'preflight.cluster.x-k8s.io/pre-schedule') &&
       !object.spec.?taints.orValue([]).exists(t, t.key == 'preflight.cluster.x-k8s.io/pre-schedule')
-  # The mutating call has admitted it already. The field is never stored.
-  - name: not-validated-early
-    expression: >-
-      oldObject != null || object.metadata.?selfLink.orValue('') != 'preflight.cluster.x-k8s.io/validated'
   failurePolicy: ${PREFLIGHT_FAILURE_POLICY:=Ignore}
   timeoutSeconds: 10
   sideEffects: None

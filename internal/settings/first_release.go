@@ -14,30 +14,30 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
-	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/feature"
-	"github.com/capi-preflight/cluster-api-preflight/internal/marks"
 	"github.com/capi-preflight/cluster-api-preflight/internal/paging"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/owned"
 )
 
 // ofFirstRelease recovers the settings of v0.1.0, which stored none. It returns none for a first install.
 //
 // By now clusterctl has deleted the Deployment and the webhook configurations that had them. But the API server
-// serves its past for at least five minutes, by default. If that is too late, the gates are inferred from the marks
+// serves its past for at least five minutes, by default. If that is too late, the gates are inferred from the annotations and conditions
 // that they leave. The failure policy leaves none.
 func (s Store) ofFirstRelease(ctx context.Context) (found Settings, err error) {
 	// Only a manager that has run leaves a lease, and an uninstall removes it.
 	if err := s.Client.Get(ctx, client.ObjectKey{Namespace: s.Namespace, Name: LeaseName}, &coordinationv1.Lease{}); err != nil {
 		return found, client.IgnoreNotFound(err)
 	}
-	log := ctrl.LoggerFrom(ctx)
+	log := klog.FromContext(ctx)
 
 	var configs admissionv1.ValidatingWebhookConfigurationList
 	if err := s.lookBack(ctx, &configs, client.ObjectKey{Name: validatingName}, func() bool {
@@ -58,8 +58,8 @@ func (s Store) ofFirstRelease(ctx context.Context) (found Settings, err error) {
 		}
 		return old
 	}); err != nil {
-		log.Error(err, "The gates of v0.1.0 cannot be recovered, so they are inferred from their marks")
-		found.Gates, err = s.gatesWithMarks(ctx)
+		log.Error(err, "The gates of v0.1.0 cannot be recovered, so they are inferred from their annotations and conditions")
+		found.Gates, err = s.gatesInUse(ctx)
 		return found, err
 	}
 	return found, nil
@@ -92,8 +92,8 @@ func gatesIn(args []string) (gates Gates, old bool) {
 	return gates, err == nil && *keeps == ""
 }
 
-// gatesWithMarks returns the gates that have left a mark. One that is off erases its own, except where a pause forbids.
-func (s Store) gatesWithMarks(ctx context.Context) (Gates, error) {
+// gatesInUse returns the gates that have left something on an object. One that is off erases its own, except where a pause forbids.
+func (s Store) gatesInUse(ctx context.Context) (Gates, error) {
 	gates, paused := Gates{}, map[client.ObjectKey]bool{}
 	for _, kind := range []client.ObjectList{
 		&clusterv1.ClusterList{}, &v1alpha1.MachineHookList{}, &clusterv1.MachineDeploymentList{}, &clusterv1.MachineSetList{}, &clusterv1.MachineList{},
@@ -106,13 +106,13 @@ func (s Store) gatesWithMarks(ctx context.Context) (Gates, error) {
 				gates[feature.MachineLifecycleHooks] = true
 			}
 			for gate := range (feature.Gates{}).ByName() {
-				if !paused[observe.ClusterKey(obj)] && !observe.Frozen(obj) && len(marks.Found(obj.(marks.Object), gate)) > 0 {
+				if !paused[observe.ClusterKey(obj)] && !observe.Paused(obj) && len(owned.Found(obj.(owned.Object), gate)) > 0 {
 					gates[gate] = true
 				}
 			}
 			return nil
 		}); err != nil {
-			return nil, fmt.Errorf("looking for marks: %w", err)
+			return nil, fmt.Errorf("looking for the add-on's annotations: %w", err)
 		}
 	}
 	return gates, nil

@@ -12,7 +12,7 @@ import (
 )
 
 func TestOnlyAStatedValueChangesASetting(t *testing.T) {
-	strict := Settings{Gates: feature.Gates{Checks: true, Hooks: true}.ByName(), FailurePolicy: admissionv1.Fail}
+	strict := Settings{Gates: feature.Gates{Holds: true, Hooks: true}.ByName(), FailurePolicy: admissionv1.Fail}
 	for name, test := range map[string]struct {
 		before        Settings
 		gates, policy string
@@ -20,7 +20,7 @@ func TestOnlyAStatedValueChangesASetting(t *testing.T) {
 		wantPolicy    admissionv1.FailurePolicyType
 	}{
 		"a first install":        {Settings{}, "MachineSetPreflightChecks=keep,UpgradeGuard=keep", Keep, feature.Gates{}, admissionv1.Ignore},
-		"a clean shell":          {strict, "MachineSetPreflightChecks=keep,UpgradeGuard=keep", Keep, feature.Gates{Checks: true, Hooks: true}, admissionv1.Fail},
+		"a clean shell":          {strict, "MachineSetPreflightChecks=keep,UpgradeGuard=keep", Keep, feature.Gates{Holds: true, Hooks: true}, admissionv1.Fail},
 		"one off and another on": {strict, "MachineSetPreflightChecks=false, UpgradeGuard=true", "Ignore", feature.Gates{UpgradeGuard: true, Hooks: true}, admissionv1.Ignore},
 		"the last word counts":   {Settings{}, "UpgradeGuard=true,UpgradeGuard=keep", "Fail", feature.Gates{}, admissionv1.Fail},
 		"AllAlpha off":           {strict, "AllAlpha=false,UpgradeGuard=true", Keep, feature.Gates{UpgradeGuard: true}, admissionv1.Fail},
@@ -54,7 +54,7 @@ func TestTheFirstReleaseIsKnownByItsArguments(t *testing.T) {
 	args := []string{"--leader-elect", "--diagnostics-address=:8443", "--feature-gates=MachineSetPreflightChecks=true,UpgradeGuard=false"}
 	gates, old := gatesIn(args)
 	g.Expect(old).To(BeTrue())
-	g.Expect(gates.Enabled()).To(Equal(feature.Gates{Checks: true}))
+	g.Expect(gates.Enabled()).To(Equal(feature.Gates{Holds: true}))
 	_, old = gatesIn(append(args, "--keep-settings-in=$(POD_NAMESPACE)"))
 	g.Expect(old).To(BeFalse())
 }

@@ -10,8 +10,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
+	"k8s.io/klog/v2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 )
@@ -69,8 +69,8 @@ func (s Store) before(ctx context.Context, stored *corev1.ConfigMap) (before Set
 	}
 	if err := json.Unmarshal([]byte(stored.Data[dataKey]), &before); err != nil {
 		// To refuse to start would be an outage.
-		ctrl.LoggerFrom(ctx).Error(err, "The stored settings are damaged, so the gates are inferred from their marks")
-		before.Gates, err = s.gatesWithMarks(ctx)
+		klog.FromContext(ctx).Error(err, "The stored settings are damaged, so the gates are inferred from their annotations and conditions")
+		before.Gates, err = s.gatesInUse(ctx)
 		return before, err
 	}
 	return before, nil

@@ -18,9 +18,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
-	"github.com/capi-preflight/cluster-api-preflight/internal/cache"
-	"github.com/capi-preflight/cluster-api-preflight/internal/schema"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 )
 
 // A decoder reads the JSON of one of Cluster API's kinds, in either API version.
@@ -73,7 +72,7 @@ func trim(obj client.Object) {
 		variables := cluster.Spec.Topology.Variables
 		defer func() { cluster.Spec.Topology.Variables = variables }()
 	}
-	cache.Trim(obj)
+	observe.Trim(obj)
 }
 
 func decodeKind(u *unstructured.Unstructured, fleetNamespace string) (client.Object, error) {
@@ -103,7 +102,7 @@ func decodeKind(u *unstructured.Unstructured, fleetNamespace string) (client.Obj
 		if _, err := checkedJSON(u); err != nil {
 			return nil, err
 		}
-		return schema.Decode(u, fleetNamespace)
+		return decodeOurs(u, fleetNamespace)
 	case strings.HasSuffix(gvk.Kind, "ControlPlane") || strings.HasSuffix(gvk.Group, "."+clusterv1.GroupVersion.Group) && isProviderKind(gvk.Group, gvk.Kind):
 		_, err := checkedJSON(u)
 		return u, err

@@ -24,7 +24,7 @@ func FuzzRead(f *testing.F) {
 				t.Fatalf("%q does not name its file", problem)
 			}
 		}
-		reader := observe.Reader{Client: in.Snapshot, Options: observe.Options{Gates: feature.Gates{Checks: true}, Declared: true}}
+		reader := observe.Reader{Client: in.Snapshot, Options: observe.Options{Gates: feature.Gates{Holds: true}, Declared: true}}
 		for _, key := range in.Snapshot.Clusters() {
 			c, err := reader.Cluster(t.Context(), key)
 			if err != nil {

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/feature"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
 )
 
@@ -33,8 +34,8 @@ type Cluster struct {
 
 	Pools        []*Pool
 	MachinePools []*clusterv1.MachinePool
-	// Strays are the worker Machines that belong to no pool.
-	Strays []*clusterv1.Machine
+	// MachinesWithoutPool are the worker Machines that belong to no pool.
+	MachinesWithoutPool []*clusterv1.Machine
 	// Overrides are those in force, by name.
 	Overrides []preflight.Override
 	// Hooks are those that select the Cluster, by name. Of two with one name, the fleet's comes first.
@@ -75,7 +76,7 @@ func (c *Cluster) assemble(deployments []*clusterv1.MachineDeployment, sets []*c
 		if set := setsByName[OwnerName(m)]; set != nil {
 			set.Machines = append(set.Machines, m)
 		} else if !metav1.HasLabel(m.ObjectMeta, clusterv1.MachineControlPlaneLabel) {
-			c.Strays = append(c.Strays, m)
+			c.MachinesWithoutPool = append(c.MachinesWithoutPool, m)
 		}
 	}
 }
@@ -142,19 +143,22 @@ func (c *Cluster) Set(name string) *Set {
 	return nil
 }
 
-// Frozen reports whether Cluster API has been told to leave the whole cluster alone, as during a move.
+// Paused reports whether Cluster API has been told to leave the whole cluster alone, as during a move.
 // So must we. This is not the pause of a pool's rollouts. Nor is it the paused annotation on the
 // Cluster, which stops only the controllers of that one object.
-func (c *Cluster) Frozen() bool {
+func (c *Cluster) Paused() bool {
 	return ptr.Deref(c.Object.Spec.Paused, false) || metav1.HasAnnotation(c.Object.ObjectMeta, clusterctlv1.DeleteForMoveAnnotation)
 }
 
-// Frozen reports whether an annotation tells controllers to leave this one object alone. The
+// Paused reports whether an annotation tells controllers to leave this one object alone. The
 // controllers of the objects below it carry on.
-func Frozen(obj client.Object) bool {
+func Paused(obj client.Object) bool {
 	_, moving := obj.GetAnnotations()[clusterctlv1.DeleteForMoveAnnotation]
 	return moving || annotations.HasPaused(obj)
 }
+
+// Gates returns the feature gates under which the cluster is judged.
+func (c *Cluster) Gates() feature.Gates { return c.options.Gates }
 
 // Deleting reports whether the object's deletion has begun.
 func Deleting(obj client.Object) bool { return !obj.GetDeletionTimestamp().IsZero() }

@@ -128,5 +128,5 @@ func (c *Cluster) hasReadyWorker() bool {
 			}
 		}
 	}
-	return slices.ContainsFunc(c.Strays, NodeReady)
+	return slices.ContainsFunc(c.MachinesWithoutPool, NodeReady)
 }

@@ -18,7 +18,7 @@ func MissingGate(point v1alpha1.Point, gates feature.Gates) string {
 	switch {
 	case !gates.Hooks:
 		return string(feature.MachineLifecycleHooks)
-	case point == v1alpha1.PreUpgrade && !gates.Checks:
+	case point == v1alpha1.PreUpgrade && !gates.Holds:
 		return string(feature.MachineSetPreflightChecks)
 	case point == v1alpha1.PostUpgrade && !gates.UpgradeGuard:
 		return string(feature.UpgradeGuard)
@@ -103,7 +103,7 @@ func (p *Pool) preUpgrade(r *preflight.Rollout) {
 		return
 	}
 	runs, version := Runs(p.Object), p.Target().Version()
-	r.Hooks = Marks(p.Object, v1alpha1.PreUpgradeHookAnnotationPrefix)
+	r.Hooks = AnnotationsWithPrefix(p.Object, v1alpha1.PreUpgradeHookAnnotationPrefix)
 	for _, h := range p.Hooks() {
 		key := h.Spec.Point.Annotation(h.Name)
 		_, waiting := p.Object.GetAnnotations()[key]
@@ -112,13 +112,13 @@ func (p *Pool) preUpgrade(r *preflight.Rollout) {
 		case run != nil && run.To == version:
 			r.HookFailed = r.HookFailed || waiting && run.Failed()
 		case !waiting:
-			r.Hooks = append(r.Hooks, preflight.Mark{On: p.Ref(), Key: key})
+			r.Hooks = append(r.Hooks, preflight.Annotation{On: p.Ref(), Key: key})
 		}
 	}
 }
 
 // hasPreUpgradeHooks reports whether a version rollout of the pool would wait for a hook, ours or another owner's.
 func (p *Pool) hasPreUpgradeHooks() bool {
-	return len(Marks(p.Object, v1alpha1.PreUpgradeHookAnnotationPrefix)) > 0 ||
+	return len(AnnotationsWithPrefix(p.Object, v1alpha1.PreUpgradeHookAnnotationPrefix)) > 0 ||
 		slices.ContainsFunc(p.Hooks(), func(h *v1alpha1.MachineHook) bool { return h.Spec.Point == v1alpha1.PreUpgrade })
 }

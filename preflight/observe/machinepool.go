@@ -12,7 +12,7 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
 )
 
-// MachinePool is one of a cluster's MachinePools. Cluster API has no lever to hold those, so its verdict is only a report.
+// MachinePool is one of a cluster's MachinePools. Cluster API has no means to hold those, so its verdict is only a report.
 type MachinePool struct {
 	Object  *clusterv1.MachinePool
 	Cluster *Cluster
@@ -73,7 +73,7 @@ func (p MachinePool) workers() preflight.Workers {
 		w.Versions = append(w.Versions, running.Version)
 	}
 	if p.Managed() {
-		w.Planned, w.Follows = p.Version(), !p.Deferred() && !Frozen(p.Object)
+		w.Planned, w.Follows = p.Version(), !p.Deferred() && !Paused(p.Object)
 	}
 	return w
 }

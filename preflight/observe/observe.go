@@ -89,13 +89,19 @@ func (r Reader) Cluster(ctx context.Context, key client.ObjectKey, newer ...clie
 		sets         clusterv1.MachineSetList
 		machinePools clusterv1.MachinePoolList
 		machines     clusterv1.MachineList
+		overrides    v1alpha1.PreflightOverrideList
 	)
 	inCluster := client.MatchingFields{ClusterNameField: key.Name}
-	if err := r.list(ctx, key, []client.ObjectList{&deployments, &sets, &machinePools, &machines}, inCluster); err != nil {
+	if err := r.list(ctx, key, []client.ObjectList{&deployments, &sets, &machinePools, &machines, &overrides}, inCluster); err != nil {
 		return nil, err
 	}
 	if err := r.readResources(ctx, c); err != nil {
 		return nil, err
+	}
+	for _, o := range sorted(overrides.Items, nil) {
+		if c.Now.Before(o.End()) && !Deleting(o) {
+			c.Overrides = append(c.Overrides, OverrideOf(o))
+		}
 	}
 	c.MachinePools = sorted(machinePools.Items, nil)
 	c.assemble(sorted(deployments.Items, newer), sorted(sets.Items, newer), sorted(machines.Items, nil))
@@ -181,14 +187,14 @@ func RefTo(obj client.Object) preflight.Ref {
 	return ref
 }
 
-// Marks returns the object's annotations that start with a prefix, sorted by key.
-func Marks(obj client.Object, prefix string) []preflight.Mark {
-	var marks []preflight.Mark
+// AnnotationsWithPrefix returns the object's annotations that start with a prefix, sorted by key.
+func AnnotationsWithPrefix(obj client.Object, prefix string) []preflight.Annotation {
+	var found []preflight.Annotation
 	for key, value := range obj.GetAnnotations() {
 		if strings.HasPrefix(key, prefix) {
-			marks = append(marks, preflight.Mark{On: RefTo(obj), Key: key, Reason: value})
+			found = append(found, preflight.Annotation{On: RefTo(obj), Key: key, Reason: value})
 		}
 	}
-	slices.SortFunc(marks, func(a, b preflight.Mark) int { return strings.Compare(a.Key, b.Key) })
-	return marks
+	slices.SortFunc(found, func(a, b preflight.Annotation) int { return strings.Compare(a.Key, b.Key) })
+	return found
 }

@@ -98,7 +98,7 @@ func TestOnlyClusterSpecPausedReachesOtherObjects(t *testing.T) {
 		p := w.Pool("w", v131, 1)
 		pause(w, p)
 		pool := p.Read()
-		return []bool{pool.Cluster.Frozen(), pool.Frozen(), pool.Target().Frozen()}
+		return []bool{pool.Cluster.Paused(), pool.ReconcilePaused(), pool.Target().ReconcilePaused()}
 	}
 	g := NewWithT(t)
 	g.Expect(frozen(func(w *fixture.World, _ *fixture.Pool) { w.Cluster.Spec.Paused = new(true) })).To(HaveEach(true))
@@ -118,7 +118,7 @@ func TestRestoredObjectsAreGroupedByTheirLabels(t *testing.T) {
 	w.Remove(p.MD)
 	g.Expect(w.Read().Pools).To(ConsistOf(HaveField("OwnerMissing()", true)))
 	w.Remove(p.Sets[0])
-	g.Expect(w.Read().Strays).To(HaveLen(2))
+	g.Expect(w.Read().MachinesWithoutPool).To(HaveLen(2))
 }
 
 func TestAPoolIsOvertakenOnlyWhileItsTargetIsInDoubt(t *testing.T) {
@@ -127,11 +127,11 @@ func TestAPoolIsOvertakenOnlyWhileItsTargetIsInDoubt(t *testing.T) {
 	before := p.MD.DeepCopy()
 	p.Roll(v132, 1)
 	p.MD.Annotations[clusterv1.RevisionAnnotation] = "1"
-	g.Expect(p.Read().Overtaken()).To(BeFalse(), "it has the template, and lacks only the revision")
+	g.Expect(p.Read().MayBeStale()).To(BeFalse(), "it has the template, and lacks only the revision")
 	p.MD.Spec.Paused = new(true)
-	g.Expect(p.Read().Overtaken()).To(BeTrue(), "it was resumed since")
+	g.Expect(p.Read().MayBeStale()).To(BeTrue(), "it was resumed since")
 	before.DeepCopyInto(p.MD)
-	g.Expect(p.Read().Overtaken()).To(BeTrue(), "it was edited since")
+	g.Expect(p.Read().MayBeStale()).To(BeTrue(), "it was edited since")
 }
 
 func TestRolloutAfterMakesAnEqualTemplateOutdated(t *testing.T) {

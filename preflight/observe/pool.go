@@ -113,11 +113,11 @@ func (p *Pool) findStaged() *Set {
 	}}
 }
 
-// Overtaken reports whether the MachineDeployment may have been read before the edit that led to its
+// MayBeStale reports whether the MachineDeployment may have been read before the edit that led to its
 // current MachineSet. Cluster API gives a new revision to the MachineSet first, and then to its owner.
 // A paused pool with a staged template may have none for weeks, and its target is not in doubt. Nor is
 // that of a rolling pool which already has the template of its current MachineSet.
-func (p *Pool) Overtaken() bool {
+func (p *Pool) MayBeStale() bool {
 	current := p.Current()
 	return p.Deployment != nil && current != nil && revision(p.Deployment) < current.Revision() && p.RolloutsPaused() == (p.Staged() == current)
 }
@@ -193,8 +193,8 @@ func (p *Pool) StagedVersion() string {
 	return staged
 }
 
-// Frozen reports whether the pool's own object must be left alone. Its MachineSets may still be at work.
-func (p *Pool) Frozen() bool { return p.Cluster.Frozen() || Frozen(p.Object) }
+// ReconcilePaused reports whether the pool's own object must be left alone. Its MachineSets may still be at work.
+func (p *Pool) ReconcilePaused() bool { return p.Cluster.Paused() || Paused(p.Object) }
 
 // Deleting reports whether the pool or its Cluster is being torn down.
 func (p *Pool) Deleting() bool { return Deleting(p.Object) || Deleting(p.Cluster.Object) }

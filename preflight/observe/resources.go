@@ -9,14 +9,12 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
-	"github.com/capi-preflight/cluster-api-preflight/internal/calendar"
-	"github.com/capi-preflight/cluster-api-preflight/internal/candidates"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe/candidates"
 )
 
 // resource is one of our kinds that select pools.
@@ -55,7 +53,7 @@ func (r Reader) readResources(ctx context.Context, c *Cluster) error {
 	c.policies, c.Hooks = inScope(s, own.policies.Items, fleet.policies.Items), inScope(s, own.hooks.Items, fleet.hooks.Items)
 	c.RolloutPolicies = slices.DeleteFunc(inScope(s, own.rollouts.Items, fleet.rollouts.Items), func(p *v1alpha1.RolloutPolicy) bool { return Deleting(p) })
 	slices.SortStableFunc(c.Hooks, func(a, b *v1alpha1.MachineHook) int { return strings.Compare(a.Name, b.Name) })
-	return r.readOverrides(ctx, c)
+	return nil
 }
 
 // NamespaceLabels returns only the label that every namespace has for one that cannot be found, as in its first milliseconds.
@@ -127,20 +125,6 @@ func (c *Cluster) Audited() bool {
 	return c.modeFor(nil) == v1alpha1.AuditMode && !slices.ContainsFunc(c.Pools, func(p *Pool) bool { return !p.Audited })
 }
 
-func (r Reader) readOverrides(ctx context.Context, c *Cluster) error {
-	var overrides v1alpha1.PreflightOverrideList
-	// A program that was written against v0.1.0 may have neither the CRD nor an index for it, so this needs no field selector.
-	if err := r.list(ctx, c.Key, []client.ObjectList{&overrides}); err != nil && !meta.IsNoMatchError(err) {
-		return err
-	}
-	for _, o := range sorted(overrides.Items, nil) {
-		if o.Spec.ClusterName == c.Key.Name && c.Now.Before(o.End()) && !Deleting(o) {
-			c.Overrides = append(c.Overrides, OverrideOf(o))
-		}
-	}
-	return nil
-}
-
 // OverrideOf returns the facts of an override.
 func OverrideOf(o *v1alpha1.PreflightOverride) preflight.Override {
 	return preflight.Override{Name: o.Name, Pool: o.Spec.PoolName, Checks: o.Spec.Checks, By: o.Spec.RequestedBy, Reason: o.Spec.Reason, Until: o.End()}
@@ -159,7 +143,7 @@ func (p *Pool) Overrides() (overrides []preflight.Override) {
 // Until returns when the first of the cluster's overrides ends, or zero.
 func (c *Cluster) Until() (first time.Time) {
 	for _, o := range c.Overrides {
-		first = calendar.Earliest(first, o.Until)
+		first = preflight.Earliest(first, o.Until)
 	}
 	return first
 }

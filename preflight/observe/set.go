@@ -47,14 +47,14 @@ func usesKubeadm(spec *clusterv1.MachineSpec) bool {
 	return ref.APIGroup == bootstrapv1.GroupVersion.Group && ref.Kind == "KubeadmConfigTemplate"
 }
 
-func (s *Set) holds() []preflight.Mark {
-	holds := Marks(s.Pool.Cluster.Object, v1alpha1.HoldAnnotationPrefix)
-	onPool := Marks(s.Pool.Object, v1alpha1.HoldAnnotationPrefix)
+func (s *Set) holds() []preflight.Annotation {
+	holds := AnnotationsWithPrefix(s.Pool.Cluster.Object, v1alpha1.HoldAnnotationPrefix)
+	onPool := AnnotationsWithPrefix(s.Pool.Object, v1alpha1.HoldAnnotationPrefix)
 	holds = append(holds, onPool...)
 	// A MachineDeployment's annotations are copied to its MachineSets. Name the original.
-	for _, mark := range Marks(s.Object, v1alpha1.HoldAnnotationPrefix) {
-		if !slices.ContainsFunc(onPool, func(m preflight.Mark) bool { return m.Key == mark.Key }) {
-			holds = append(holds, mark)
+	for _, annotation := range AnnotationsWithPrefix(s.Object, v1alpha1.HoldAnnotationPrefix) {
+		if !slices.ContainsFunc(onPool, func(m preflight.Annotation) bool { return m.Key == annotation.Key }) {
+			holds = append(holds, annotation)
 		}
 	}
 	return holds
@@ -83,9 +83,14 @@ func revision(obj metav1.Object) int64 {
 	return n
 }
 
+// Size is how many Machines a MachineSet asks for, and how many it has that are not deleting.
+type Size struct {
+	Replicas, Alive int32
+}
+
 // Size counts Machines, since replica fields include those never made, and status lags.
-func (s *Set) Size() preflight.SetSize {
-	size := preflight.SetSize{Replicas: ptr.Deref(s.Object.Spec.Replicas, 0)}
+func (s *Set) Size() Size {
+	size := Size{Replicas: ptr.Deref(s.Object.Spec.Replicas, 0)}
 	for _, m := range s.Machines {
 		if !Deleting(m) {
 			size.Alive++
@@ -94,8 +99,8 @@ func (s *Set) Size() preflight.SetSize {
 	return size
 }
 
-// Frozen reports whether the MachineSet's own object must be left alone. Its Machines may still be at work.
-func (s *Set) Frozen() bool { return s.Pool.Cluster.Frozen() || Frozen(s.Object) }
+// ReconcilePaused reports whether the MachineSet's own object must be left alone. Its Machines may still be at work.
+func (s *Set) ReconcilePaused() bool { return s.Pool.Cluster.Paused() || Paused(s.Object) }
 
 // Abandoned reports whether the pool moved on from the MachineSet before it ran the MachineSet's version.
 func (s *Set) Abandoned() bool {
@@ -123,7 +128,7 @@ func Remediating(m *clusterv1.Machine) bool {
 }
 
 // AwaitingRemediation returns the Machines that Cluster API wants to remediate and has not deleted.
-// One that has recovered keeps its mark for a moment, and is left out.
+// One that has recovered keeps its condition for a moment, and is left out.
 func (s *Set) AwaitingRemediation() []string {
 	var names []string
 	for _, m := range s.Machines {

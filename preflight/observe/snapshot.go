@@ -18,7 +18,8 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/capi-preflight/cluster-api-preflight/internal/candidates"
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe/candidates"
 )
 
 // Snapshot is a client.Reader over objects in memory, with as much of the interface as a Reader
@@ -66,6 +67,8 @@ func (s *Snapshot) Add(obj client.Object) client.Object {
 	switch obj.(type) {
 	case *unstructured.Unstructured, *corev1.Namespace:
 		return nil
+	case *v1alpha1.PreflightOverride:
+		list.ObjectKey = ClusterKey(obj)
 	case *clusterv1.Cluster, *clusterv1.MachineDeployment, *clusterv1.MachineSet, *clusterv1.MachinePool, *clusterv1.Machine:
 		list.ObjectKey = ClusterKey(obj)
 		s.clusters[list.ObjectKey] = true

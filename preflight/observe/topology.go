@@ -41,15 +41,15 @@ var (
 // upgradeStoppedBy returns what keeps the topology from its next step, and the commands that end that.
 func (c *Cluster) upgradeStoppedBy() (cause string, commands []string) {
 	if annotations.HasPaused(c.Object) {
-		mark := preflight.Mark{On: RefTo(c.Object), Key: clusterv1.PausedAnnotation}
-		return "the Cluster's annotation " + mark.Key, []string{mark.Removal()}
+		annotation := preflight.Annotation{On: RefTo(c.Object), Key: clusterv1.PausedAnnotation}
+		return "the Cluster's annotation " + annotation.Key, []string{annotation.Removal()}
 	}
 	// These stop an upgrade only before its first step, from which on AfterClusterUpgrade is pending.
-	marks := Marks(c.Object, clusterv1.BeforeClusterUpgradeHookAnnotationPrefix)
-	if len(marks) > 0 && !strings.Contains(c.Object.Annotations[runtimev1.PendingHooksAnnotation], "AfterClusterUpgrade") {
+	found := AnnotationsWithPrefix(c.Object, clusterv1.BeforeClusterUpgradeHookAnnotationPrefix)
+	if len(found) > 0 && !strings.Contains(c.Object.Annotations[runtimev1.PendingHooksAnnotation], "AfterClusterUpgrade") {
 		var keys []string
-		for _, mark := range marks {
-			keys, commands = append(keys, mark.Key), append(commands, mark.Removal())
+		for _, annotation := range found {
+			keys, commands = append(keys, annotation.Key), append(commands, annotation.Removal())
 		}
 		return "the Cluster's lifecycle hook " + preflight.List(keys, ", "), commands
 	}

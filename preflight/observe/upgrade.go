@@ -15,22 +15,22 @@ import (
 func (c *Cluster) Upgrade() preflight.Upgrade {
 	u := preflight.Upgrade{
 		Cluster: RefTo(c.Object), ControlPlane: c.ControlPlane, Topology: c.Topology(), EarlierStages: c.EarlierStages,
-		Blockers: Marks(c.Object, v1alpha1.UpgradeBlockerAnnotationPrefix),
+		Blockers: AnnotationsWithPrefix(c.Object, v1alpha1.UpgradeBlockerAnnotationPrefix),
 	}
 	for _, pool := range c.Pools {
 		if !pool.OfControlPlane() {
 			u.Workers = append(u.Workers, pool.Workers())
 		}
-		u.Blockers = append(u.Blockers, Marks(pool.Object, v1alpha1.UpgradeBlockerAnnotationPrefix)...)
+		u.Blockers = append(u.Blockers, AnnotationsWithPrefix(pool.Object, v1alpha1.UpgradeBlockerAnnotationPrefix)...)
 		if c.options.Gates.Hooks && !pool.aheadOfControlPlane() {
-			u.Blockers = append(u.Blockers, Marks(pool.Object, v1alpha1.PostUpgradeHookAnnotationPrefix)...)
+			u.Blockers = append(u.Blockers, AnnotationsWithPrefix(pool.Object, v1alpha1.PostUpgradeHookAnnotationPrefix)...)
 		}
 	}
 
-	strays := slices.Clone(c.Strays)
+	withoutPool := slices.Clone(c.MachinesWithoutPool)
 	for _, mp := range c.MachinePools {
 		w := c.MachinePool(mp).workers()
-		strays = slices.DeleteFunc(strays, func(m *clusterv1.Machine) bool {
+		withoutPool = slices.DeleteFunc(withoutPool, func(m *clusterv1.Machine) bool {
 			member := format.MustEqualValue(mp.Name, m.Labels[clusterv1.MachinePoolNameLabel])
 			if member {
 				addMachine(&w, m)
@@ -38,9 +38,9 @@ func (c *Cluster) Upgrade() preflight.Upgrade {
 			return member
 		})
 		u.Workers = append(u.Workers, w)
-		u.Blockers = append(u.Blockers, Marks(mp, v1alpha1.UpgradeBlockerAnnotationPrefix)...)
+		u.Blockers = append(u.Blockers, AnnotationsWithPrefix(mp, v1alpha1.UpgradeBlockerAnnotationPrefix)...)
 	}
-	for _, m := range strays {
+	for _, m := range withoutPool {
 		// In no pool, it has no pool's labels for a policy to match.
 		w := preflight.Workers{Ref: RefTo(m), Policy: c.policyFor(&clusterv1.Machine{}), Machines: 1}
 		addMachine(&w, m)
@@ -77,10 +77,10 @@ func (p *Pool) Workers() preflight.Workers {
 	slices.Sort(w.Versions)
 	w.Versions = slices.Compact(w.Versions)
 	if p.Managed() {
-		heldByHand := p.Cluster.options.Gates.Checks && slices.ContainsFunc(preflight.Evaluate(*w.Facts).Blocking(preflight.Replace),
+		heldByHand := p.Cluster.options.Gates.Holds && slices.ContainsFunc(preflight.Evaluate(*w.Facts).Blocking(preflight.Replace),
 			func(r preflight.Result) bool { return r.Reason == preflight.HoldAnnotationReason })
 		w.Planned = p.Template().Version
-		w.Follows = !p.Deferred() && !p.RolloutsPaused() && !p.OnDelete() && !Frozen(p.Object) && !heldByHand
+		w.Follows = !p.Deferred() && !p.RolloutsPaused() && !p.OnDelete() && !Paused(p.Object) && !heldByHand
 	}
 	return w
 }
@@ -130,7 +130,7 @@ func (p *Pool) UndrainedFrom() string {
 	return ""
 }
 
-// rollout returns what may hold the rollout into the MachineSet.
+// rollout returns what may hold the rollout into the MachineSet. Whether it waits for a RolloutPolicy is for package rollout to add.
 func (s *Set) rollout() (r preflight.Rollout) {
 	pool, gates := s.Pool, s.Pool.Cluster.options.Gates
 	if pool.Deployment == nil {
@@ -140,7 +140,6 @@ func (s *Set) rollout() (r preflight.Rollout) {
 		r.Abandoned = gates.Hooks && s.Size().Replicas > 0 && s.Abandoned() && pool.hasPreUpgradeHooks()
 		return r
 	}
-	r.Wait = pool.wait()
 	if gates.UpgradeGuard {
 		r.UndrainedFrom = pool.UndrainedFrom()
 	}

@@ -61,7 +61,7 @@ func measureBurst(b *testing.B, clusterCount, poolsEach int) {
 			var list clusterv1.MachineSetList
 			e.Must(e.Client.List(e.Ctx, &list))
 			for _, ms := range list.Items {
-				if _, kept := ms.Annotations[v1alpha1.ReplicasKeptAnnotation]; kept || *ms.Spec.Replicas == 0 && ms.Spec.Template.Spec.Version == v131 {
+				if _, kept := ms.Annotations[v1alpha1.ReplicasAskedAnnotation]; kept || *ms.Spec.Replicas == 0 && ms.Spec.Template.Spec.Version == v131 {
 					tried++
 				}
 			}

@@ -12,7 +12,7 @@ import (
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/capi-preflight/cluster-api-preflight/internal/marks"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/owned"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
@@ -109,7 +109,7 @@ func (f *fleet) measureInstall(b *testing.B) {
 	f.put(0, f.edited(func(obj *unstructured.Unstructured) {
 		all, _, err := unstructured.NestedSlice(obj.Object, "status", "conditions")
 		f.Must(errors.Join(err, unstructured.SetNestedSlice(obj.Object, slices.DeleteFunc(all, func(c any) bool {
-			return slices.Contains(marks.ConditionTypes(), c.(cloud.Fields)["type"].(string))
+			return slices.Contains(owned.ConditionTypes(), c.(cloud.Fields)["type"].(string))
 		}), "status", "conditions")))
 	}, "Cluster", "MachineDeployment", "MachineSet"))
 
@@ -117,7 +117,7 @@ func (f *fleet) measureInstall(b *testing.B) {
 	withManager(f.Env, func(m *sandbox.Manager) {
 		var holds []time.Duration
 		before, calls := scrape(f.Env, m.Process), 0
-		for i := f.size - 1; scrape(f.Env, m.Process).Sum("workqueue_depth", "name", "gate") > 10 || len(holds) == 0; i-- {
+		for i := f.size - 1; scrape(f.Env, m.Process).Sum("workqueue_depth", "name", "hold") > 10 || len(holds) == 0; i-- {
 			if len(holds) < 10 {
 				holds = append(holds, f.timeHold(i))
 			}

@@ -13,15 +13,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
-	"github.com/capi-preflight/cluster-api-preflight/internal/permit"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
 )
 
 // measureRollout gives every pool a new image under a policy that lets one roll. Cluster API does not reconcile the fleet, so the
-// slot is freed by taking the edit back from the pool that has it.
+// limit is freed by taking the edit back from the pool that has it.
 func (f *fleet) measureRollout(b *testing.B) {
-	const permits, rest = 11, 20 * time.Second
+	const admissions, rest = 11, 20 * time.Second
 	pools := float64(f.size * poolsEach)
 	withImage := func(image string) map[string]string {
 		return f.edited(func(md *unstructured.Unstructured) {
@@ -53,21 +53,21 @@ func (f *fleet) measureRollout(b *testing.B) {
 		after, _ := requests(f.Env, m)
 		figures["waiting-requests"] = after - before
 
-		granted, stop := f.watchPermits()
+		granted, stop := f.watchAdmissions()
 		defer stop()
 		var times []time.Duration
-		figures["writes/permit"] = writesOf(func() {
+		figures["writes/admission"] = writesOf(func() {
 			var holder *clusterv1.MachineDeployment
 			f.Eventually(granted).Should(Receive(&holder))
-			for range permits {
+			for range admissions {
 				time.Sleep(2 * time.Second)
 				freed := time.Now()
 				f.Must(f.Patch(holder, cloud.Fields{"spec": cloud.Fields{"template": cloud.Fields{"spec": cloud.Fields{"infrastructureRef": cloud.Fields{"name": "default"}}}}}))
 				f.Eventually(granted).WithPolling(5 * time.Millisecond).Should(Receive(&holder))
 				times = append(times, time.Since(freed))
 			}
-		}) / permits
-		figures["ms-next-permit"], figures["ms-next-permit-max"] = ms(median(times)), ms(slices.Max(times))
+		}) / admissions
+		figures["ms-next-admission"], figures["ms-next-admission-max"] = ms(median(times)), ms(slices.Max(times))
 		figures["MiB"], figures["MiB-peak"] = f.memory(m.Process)
 		report(b, figures)
 	})
@@ -75,8 +75,8 @@ func (f *fleet) measureRollout(b *testing.B) {
 	f.put(0, withImage("default"))
 }
 
-// watchPermits yields each pool once, when it first has a permit.
-func (f *fleet) watchPermits() (<-chan *clusterv1.MachineDeployment, func()) {
+// watchAdmissions yields each pool once, when it is first admitted.
+func (f *fleet) watchAdmissions() (<-chan *clusterv1.MachineDeployment, func()) {
 	pools, err := f.Sandbox.Client.Watch(f.Ctx, &clusterv1.MachineDeploymentList{}, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})
 	f.Must(err)
 	granted, seen := make(chan *clusterv1.MachineDeployment, f.size*poolsEach), map[string]bool{}
@@ -84,7 +84,7 @@ func (f *fleet) watchPermits() (<-chan *clusterv1.MachineDeployment, func()) {
 	go func() {
 		for event := range pools.ResultChan() {
 			initial.Add(1)
-			if md, ok := event.Object.(*clusterv1.MachineDeployment); ok && permit.Of(md).Granted && !seen[md.Name] {
+			if md, ok := event.Object.(*clusterv1.MachineDeployment); ok && rollout.RecordOf(md).Granted && !seen[md.Name] {
 				seen[md.Name] = true
 				granted <- md
 			}

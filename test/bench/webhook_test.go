@@ -121,14 +121,15 @@ func (f *fleet) machineTrials() []trial {
 	sick := machineOf(f.pool(102, 0))
 	conditions.Set(sick, metav1.Condition{Type: clusterv1.MachineOwnerRemediatedCondition, Status: metav1.ConditionFalse, Reason: clusterv1.MachineSetMachineRemediationMachineDeletingReason})
 	f.Must(f.Client.Status().Update(f.Ctx, sick))
-	// Only a refusal takes the second call. A paused MachineSet gets no lever, which would refuse the Machine sooner.
+	// A paused MachineSet gets no hold, which would refuse the Machine sooner.
 	held := f.pool(103, 0)
 	f.Annotate(held.Set(v131), clusterv1.PausedAnnotation, "")
 	f.Annotate(held.MD, v1alpha1.HoldAnnotationPrefix+"bench", "")
 	f.Eventually(held.Passed).Should(HavePrefix("False"))
 	refused := machineOf(held)
 	return []trial{
-		{"machine", "mutate-machine", func() error { return create(sick) }},
+		{"machine-hooks", "mutate-machine", func() error { return create(sick) }},
+		{"machine", "validate-machine-create", func() error { return create(sick) }},
 		{"machine-refused", "validate-machine-create", func() error {
 			f.Expect(create(refused)).To(MatchError(ContainSubstring("machine-create.validate")))
 			return nil

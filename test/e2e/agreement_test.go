@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
-	"github.com/capi-preflight/cluster-api-preflight/internal/rules/hold"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/hold"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
@@ -35,7 +35,7 @@ func (e *env) observed(p *drive.Pool) *observe.Pool {
 	for _, m := range p.Machines() {
 		snapshot.Add(&m)
 	}
-	c, err := observe.Reader{Client: snapshot, Options: observe.Options{Gates: checksOnly}}.Cluster(e.Ctx, observe.ClusterKey(md))
+	c, err := observe.Reader{Client: snapshot, Options: observe.Options{Gates: holdsOnly}}.Cluster(e.Ctx, observe.ClusterKey(md))
 	e.Must(err)
 	return c.Pool(observe.RefTo(md))
 }
@@ -80,10 +80,10 @@ func TestWeAgreeWithClusterAPIOnWhichMachineSetIsCurrent(t *testing.T) {
 			e.Eventually(func(g Gomega) {
 				pool := e.observed(p)
 				g.Expect(pool.Deployment.Status.ObservedGeneration).To(Equal(pool.Deployment.Generation))
-				g.Expect(pool.Target() == pool.Current() && !pool.Overtaken()).To(BeTrue(), "the MachineSet that we expect should have the highest revision")
+				g.Expect(pool.Target() == pool.Current() && !pool.MayBeStale()).To(BeTrue(), "the MachineSet that we expect should have the highest revision")
 				for _, set := range pool.Sets {
 					// Under OnDelete, Cluster API lets only the MachineSet that it takes for current create Machines.
-					g.Expect(set.Object.Annotations).To(HaveKeyWithValue(lever, strconv.FormatBool(set != pool.Target())))
+					g.Expect(set.Object.Annotations).To(HaveKeyWithValue(disableCreate, strconv.FormatBool(set != pool.Target())))
 					for _, m := range set.Machines {
 						upToDate = conditions.IsTrue(m, clusterv1.MachineUpToDateCondition)
 						g.Expect(upToDate).To(Equal(set == pool.Target()))

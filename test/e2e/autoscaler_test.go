@@ -35,7 +35,7 @@ func TestTheAutoscalerIsRefusedOnlyAnIncreaseUnderALastingHold(t *testing.T) {
 	t.Parallel()
 	for name, scale := range map[string]func(*drive.Pool, int32) ([]string, error){"PUT": putScale, "PATCH": (*drive.Pool).TryScale} {
 		t.Run(name, func(t *testing.T) {
-			e := start(t, checksOnly)
+			e := start(t, holdsOnly)
 			c := e.ManagedCluster("a", v131)
 			pools := []*drive.Pool{c.Pool("md", v131, 0, autoscaled), c.Standalone("ms", v131, 0, autoscaled, drive.Annotated(clusterv1.AutoscalerMinSizeAnnotation, "0"))}
 			manual := c.Pool("manual", v131, 0)
@@ -77,7 +77,7 @@ func TestTheAutoscalerIsRefusedOnlyAnIncreaseUnderALastingHold(t *testing.T) {
 }
 
 func TestKarpenterCannotRaiseAHeldPoolWithoutEnd(t *testing.T) {
-	e := start(t, checksOnly)
+	e := start(t, holdsOnly)
 	c := e.ManagedCluster("a", v131)
 	p := c.Pool("w", v131, 0, func(md *clusterv1.MachineDeployment) { md.Labels["node.cluster.x-k8s.io/karpenter-member"] = "" })
 	karpenter := e.As("system:serviceaccount:karpenter:karpenter", "system:masters")

@@ -17,7 +17,7 @@ import (
 // MANY_POOLS sets their number. The count of reads shows at any size whether they grow with its square.
 func TestManyPoolsRaisedAtOnceLoseNoWorkerAndReadOnlyThemselves(t *testing.T) {
 	n, err := strconv.Atoi(cmp.Or(os.Getenv("MANY_POOLS"), "16"))
-	e := instead.namespace(t).startManager(sandbox.ManagerOptions{Gates: checksOnly, Relayed: true})
+	e := instead.namespace(t).startManager(sandbox.ManagerOptions{Gates: holdsOnly, Relayed: true})
 	e.Must(err)
 	c := e.ManagedCluster("a", v131)
 	var pools []*drive.Pool
@@ -35,7 +35,7 @@ func TestManyPoolsRaisedAtOnceLoseNoWorkerAndReadOnlyThemselves(t *testing.T) {
 		p.SetVersion(v132)
 	}
 	for _, p := range pools {
-		e.Eventually(e.Annotations(p.Set(v131))).Should(HaveKey(v1alpha1.ReplicasKeptAnnotation))
+		e.Eventually(e.Annotations(p.Set(v131))).Should(HaveKey(v1alpha1.ReplicasAskedAnnotation))
 	}
 	e.expectQuiet()
 	for _, p := range pools {

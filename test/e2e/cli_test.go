@@ -211,7 +211,7 @@ func TestCleanupReleasesEverythingWithTheManagerGone(t *testing.T) {
 	e.Delete(leaving)
 	e.RunningJob()
 	joining.SetPaused(true)
-	e.armed(joining, pausedPoolKey)
+	e.withHook(joining, pausedPoolKey)
 	e.expectQuiet()
 	e.Must(e.manager.Kill())
 

@@ -57,7 +57,7 @@ func adopt(a, b *env) {
 	isHeld := func(e *env) func() string { return e.Condition(pools[e].Object, v1alpha1.ScaleUpHeldCondition) }
 	a.runBlock(blocks[1])
 	a.Eventually(isHeld(a)).Should(says("True"))
-	a.armed(pools[a], v1alpha1.PreDrain.Annotation("migrate"))
+	a.withHook(pools[a], v1alpha1.PreDrain.Annotation("migrate"))
 	a.Expect(clusters[a].TryUpgrade(v133)).To(refused(blockerKey))
 	b.Expect(isHeld(b)()).To(BeEmpty())
 	b.Expect(b.Annotations(pools[b].Machine(pools[b].Names()[0]))()).NotTo(HaveKey(v1alpha1.HookRunsAnnotation))
@@ -109,7 +109,7 @@ func tenants(fleet, e, neighbour *env) {
 	fleet.Eventually(fleet.SelectedPools(order)).Should(HaveValue(BeEquivalentTo(2)))
 
 	skewed.SetVersion(v133)
-	m := e.armed(skewed.Settle(1, v133), hookKey)[0]
+	m := e.withHook(skewed.Settle(1, v133), hookKey)[0]
 	e.Delete(m)
 	job := e.RunningJob()
 	e.Expect(job.Annotations).To(HaveKeyWithValue(v1alpha1.HookUIDAnnotation, string(hook.UID)))

@@ -106,7 +106,7 @@ func TestArgoCDAndFluxShowAHeldPoolAsProgressing(t *testing.T) {
 }
 
 func TestWhatTheCLIAndItsAdviceWriteIsNotOwnedByKubectl(t *testing.T) {
-	e := start(t, checksOnly)
+	e := start(t, holdsOnly)
 	p := e.ManagedCluster("a", v131).Pool("w", v131, 0)
 	e.Expect(e.cli("pause", "w")).To(prints("paused"))
 	e.Expect(e.shell(observe.RefTo(p.MD).Annotate(v1alpha1.InPlaceDrainAnnotation, "true"))).To(prints("annotated"))

@@ -20,7 +20,7 @@ const (
 )
 
 func TestPoolsWaitForAControlPlaneThatProvisionsOrUpgrades(t *testing.T) {
-	inBothSetups(t, checksOnly, func(e *env) {
+	inBothSetups(t, holdsOnly, func(e *env) {
 		c := e.Provisioning(cloud.KubeadmControlPlane, "a", v131)
 		deployment, standalone := c.Pool("md", v131, 1, drive.Kubeadm), c.Standalone("ms", v131, 1)
 		pools := []*drive.Pool{deployment, standalone, c.Pool("on-delete", v131, 1, drive.OnDelete)}
@@ -74,7 +74,7 @@ func TestPoolsWaitForAControlPlaneThatProvisionsOrUpgrades(t *testing.T) {
 }
 
 func TestSkewHoldsUntilTheVersionsFit(t *testing.T) {
-	inBothSetups(t, checksOnly, func(e *env) {
+	inBothSetups(t, holdsOnly, func(e *env) {
 		c := e.Cluster("a", v131)
 		newer, ancient := c.Pool("newer", v132, 1), c.Standalone("ancient", "v1.27.0", 1)
 		kubeadm := c.Pool("kubeadm", "v1.30.0", 1, drive.Kubeadm)
@@ -96,7 +96,7 @@ func TestSkewHoldsUntilTheVersionsFit(t *testing.T) {
 }
 
 func TestAHoldAnnotationHoldsAtEachLevel(t *testing.T) {
-	e := start(t, checksOnly)
+	e := start(t, holdsOnly)
 	c := e.ManagedCluster("a", v131)
 	p, other := c.Pool("w", v131, 0), c.Pool("other", v131, 0)
 	set := p.Set(v131)
@@ -120,7 +120,7 @@ func TestAHoldAnnotationHoldsAtEachLevel(t *testing.T) {
 }
 
 func TestTheSkipAnnotationIsReadFromTheBootstrapTemplate(t *testing.T) {
-	e := start(t, checksOnly)
+	e := start(t, holdsOnly)
 	c := e.ManagedCluster("a", v131)
 	p := c.Pool("w", "v1.30.0", 1, drive.Kubeadm)
 	overridden := c.Pool("overridden", "v1.30.0", 1, drive.Kubeadm, drive.Annotated(skipKey, "ExternalHold"))
@@ -133,7 +133,7 @@ func TestTheSkipAnnotationIsReadFromTheBootstrapTemplate(t *testing.T) {
 }
 
 func TestTheFlagPicksTheChecks(t *testing.T) {
-	e := start(t, checksOnly, "--machineset-preflight-checks=KubernetesVersionSkew")
+	e := start(t, holdsOnly, "--machineset-preflight-checks=KubernetesVersionSkew")
 	c := e.Provisioning(cloud.ManagedControlPlane, "a", v131)
 	e.Eventually(c.Pool("skewed", v132, 1).Created).Should(And(held("KubernetesVersionSkew"), Not(mentions("ControlPlaneIsStable"))))
 	e.Eventually(c.Pool("w", v131, 1).Names).Should(HaveLen(1))
@@ -143,7 +143,7 @@ func TestTheFlagPicksTheChecks(t *testing.T) {
 }
 
 func TestWithTheGateOffNothingIsHeldAndNoTraceRemains(t *testing.T) {
-	e := start(t, checksOnly)
+	e := start(t, holdsOnly)
 	c := e.Provisioning(cloud.ManagedControlPlane, "a", v131)
 	pools := []*drive.Pool{c.Pool("md", v131, 1), c.Standalone("ms", v131, 1)}
 	for _, p := range pools {
@@ -166,7 +166,7 @@ func (e *env) misreadCluster() *drive.Cluster {
 }
 
 func TestBesideTheBuiltInChecksTheirBlockIsRelayed(t *testing.T) {
-	e := beside.namespace(t).startManager(managerWith(checksOnly))
+	e := beside.namespace(t).startManager(managerWith(holdsOnly))
 	c := e.misreadCluster()
 	e.Eventually(c.Pool("empty", "v1.33.1", 0).Passed).Should(passing())
 	p := c.Pool("w", "v1.33.1", 1)
@@ -182,7 +182,7 @@ func TestBesideTheBuiltInChecksTheirBlockIsRelayed(t *testing.T) {
 }
 
 func TestAHoldWithVeryLongReasonsIsStillReported(t *testing.T) {
-	e := start(t, checksOnly)
+	e := start(t, holdsOnly)
 	options := make([]drive.Option, 12)
 	for i := range options {
 		options[i] = drive.Annotated(fmt.Sprint(holdKey, i), strings.Repeat("\x01", 300))

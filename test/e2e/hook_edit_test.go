@@ -45,7 +45,7 @@ func TestEachHookLeavesItsOwnEventsEvenWhenCutShort(t *testing.T) {
 	e := start(t, hooksOnly)
 	p, m := e.hooked()
 	e.Hook("second", v1alpha1.PreDrain)
-	e.armed(p, v1alpha1.PreDrain.Annotation("second"))
+	e.withHook(p, v1alpha1.PreDrain.Annotation("second"))
 	e.Delete(m)
 	e.Eventually(e.Events(m, v1alpha1.HookStartedEvent)).Should(ConsistOf(mentions("hook h "), mentions("hook second ")))
 	e.Delete(p.Object)

@@ -31,7 +31,7 @@ func (e *env) leaving(options ...drive.HookOption) (*drive.Pool, *clusterv1.Mach
 func (e *env) hooked(options ...drive.HookOption) (*drive.Pool, *clusterv1.Machine) {
 	p := e.ManagedCluster("a", v131).Pool("w", v131, 1).Settle(1, v131)
 	e.Hook("h", v1alpha1.PreDrain, options...)
-	return p, e.armed(p, hookKey)[0]
+	return p, e.withHook(p, hookKey)[0]
 }
 
 var hookKey = v1alpha1.PreDrain.Annotation("h")
@@ -63,7 +63,7 @@ func TestAFailureBlocksOrContinues(t *testing.T) {
 			blocks, goesOn := c.Pool("blocks", v131, 1), c.Pool("continues", v131, 1)
 			e.Hook("h", v1alpha1.PreDrain, append(test.options, drive.For(blocks))...)
 			e.Hook("other", v1alpha1.PreDrain, append(test.options, drive.For(goesOn), continues)...)
-			blocked, passed := e.armed(blocks.Settle(1, v131), hookKey)[0], e.armed(goesOn.Settle(1, v131), v1alpha1.PreDrain.Annotation("other"))[0]
+			blocked, passed := e.withHook(blocks.Settle(1, v131), hookKey)[0], e.withHook(goesOn.Settle(1, v131), v1alpha1.PreDrain.Annotation("other"))[0]
 			e.Delete(blocked)
 			e.Delete(passed)
 
@@ -85,7 +85,7 @@ func TestJobsTakeTurnsAndARetryRunsAgain(t *testing.T) {
 	p, m := e.hooked(hangs)
 	e.Hook("second", v1alpha1.PreDrain, hangs)
 	e.Hook("third", v1alpha1.PreDrain, succeeds)
-	e.armed(p, v1alpha1.PreDrain.Annotation("third"))
+	e.withHook(p, v1alpha1.PreDrain.Annotation("third"))
 	e.Delete(m)
 
 	failed := e.RunningJob()
@@ -174,7 +174,7 @@ func TestACrashAtAnyStepLosesNoRunAndRepeatsNone(t *testing.T) {
 	e.Expect(e.Annotations(m)()).To(HaveKey(foreign))
 }
 
-func TestAMachineCreatedDuringAnOutageIsArmedUnlessItHasAHost(t *testing.T) {
+func TestAMachineCreatedDuringAnOutageGetsItsHooksUnlessItHasAHost(t *testing.T) {
 	e := start(t, hooksOnly)
 	runs := e.jobRuns()
 	e.Hook("smoke", v1alpha1.PreSchedule, hangs)
@@ -187,7 +187,7 @@ func TestAMachineCreatedDuringAnOutageIsArmedUnlessItHasAHost(t *testing.T) {
 	e.Eventually(slow.Names).Should(HaveLen(1))
 
 	e.Must(e.manager.Start(e.Ctx))
-	m := e.armed(slow, v1alpha1.PreSchedule.Annotation("smoke"))[0]
+	m := e.withHook(slow, v1alpha1.PreSchedule.Annotation("smoke"))[0]
 	drive.Edit(e.Env, slow.MD, func(md *clusterv1.MachineDeployment) { md.Spec.Template.Annotations = nil })
 	job := e.RunningJob()
 	e.Consistently(e.Taints(m.Name)).Should(ConsistOf(v1alpha1.PreScheduleTaint))
@@ -200,7 +200,7 @@ func TestAMachineCreatedDuringAnOutageIsArmedUnlessItHasAHost(t *testing.T) {
 	e.Expect(working.Machines()).To(ConsistOf(HaveField("Spec", And(HaveField("Taints", BeEmpty()), HaveField("ReadinessGates", BeEmpty())))))
 }
 
-func TestAMachineIsArmedWhenClusterAPICannotBeAskedAboutTaints(t *testing.T) {
+func TestAMachineGetsItsHooksWhenClusterAPICannotBeAskedAboutTaints(t *testing.T) {
 	e := start(t, hooksOnly)
 	p := e.ManagedCluster("a", v131).Pool("w", v131, 0)
 	set, h := p.Set(v131), e.Hook("smoke", v1alpha1.PreSchedule, hangs)
@@ -275,7 +275,7 @@ func TestNothingWaitsOnUsAfterATeardown(t *testing.T) {
 			e.Annotate(m, theirs, "another owner")
 			e.Hook("theirs", v1alpha1.PreTerminate, succeeds)
 			e.Hook("last", v1alpha1.PreTerminate, hangs)
-			e.armed(p, v1alpha1.PreTerminate.Annotation("last"))
+			e.withHook(p, v1alpha1.PreTerminate.Annotation("last"))
 			e.Delete(m)
 			e.RunningJob()
 
@@ -303,7 +303,7 @@ func TestAScaleDownThatWasTakenBackDuringAnOutageStillRunsItsHook(t *testing.T) 
 }
 
 // That is what happens when a replica dies with the call: the API server asks no other.
-func TestAMachineWhoseArmingFailedOpenIsTriedAgain(t *testing.T) {
+func TestAMachineWhoseHooksWereLostIsTriedAgain(t *testing.T) {
 	e := start(t, hooksOnly)
 	p := e.ManagedCluster("a", v131).Standalone("w", v131, 0)
 	e.Hook("smoke", v1alpha1.PreSchedule, hangs)
@@ -316,7 +316,7 @@ func TestAMachineWhoseArmingFailedOpenIsTriedAgain(t *testing.T) {
 			*w.ClientConfig.URL += "-nowhere"
 		}
 	})
-	e.Eventually(create).Should(refused("were not armed"))
+	e.Eventually(create).Should(refused("were not added"))
 }
 
 func TestPostScheduleRunsAfterClusterAPIWasCutOffBetweenItsTwoStatusWrites(t *testing.T) {

@@ -93,7 +93,7 @@ func TestWhatWasStoredUncheckedIsNamedAndHarmsNoOtherPool(t *testing.T) {
 	c := e.ManagedCluster("a", v131)
 	e.Eventually(c.Pool("other", v132, 1).Created).Should(held("KubernetesVersionSkew"))
 	p := c.Pool("w", v131, 1).Settle(1, v131)
-	m := e.armed(p, v1alpha1.PreDrain.Annotation("typed"))[0]
+	m := e.withHook(p, v1alpha1.PreDrain.Annotation("typed"))[0]
 	e.Delete(m)
 	e.Eventually(e.hooks(m)).Should(says("False JobCannotStart", "spec.job is wrong"))
 	e.Expect(e.Jobs()).To(BeEmpty())
@@ -107,7 +107,7 @@ func TestLongNamesAndUntrustedTextMakeAValidJob(t *testing.T) {
 	long := func(letter string) string { return strings.Repeat(letter, 45) + "." + strings.Repeat(letter, 17) }
 	p := e.ManagedCluster(strings.Repeat("c", 59), v131).Pool(long("p"), v131, 1).Settle(1, v131)
 	e.Hook(long("h"), v1alpha1.PreTerminate, hangs)
-	m := e.armed(p, v1alpha1.PreTerminate.Annotation(long("h")))[0]
+	m := e.withHook(p, v1alpha1.PreTerminate.Annotation(long("h")))[0]
 
 	const hostile = `sim://$(SECRET)/$$;"`
 	e.Must(e.Patch(cloud.Machine.New(e.Namespace, m.Name), cloud.Fields{"spec": cloud.Fields{"providerID": hostile}}))

@@ -56,8 +56,8 @@ func (e *env) jobRuns() func() []string {
 	}
 }
 
-// armed waits until each of a pool's Machines has a hook, and returns them.
-func (e *env) armed(p *drive.Pool, key string) (machines []*clusterv1.Machine) {
+// withHook waits until each of a pool's Machines has a hook, and returns them.
+func (e *env) withHook(p *drive.Pool, key string) (machines []*clusterv1.Machine) {
 	for _, name := range p.Names() {
 		machines = append(machines, p.Machine(name))
 		e.EventuallyWithOffset(1, e.Annotations(p.Machine(name))).Should(HaveKeyWithValue(key, v1alpha1.HookOwner))
@@ -82,7 +82,7 @@ func TestEachHookRunsOnceInOrderWithTheNodeAsPromised(t *testing.T) {
 	}
 	p.SetPaused(true)
 	p.SetVersion(v132)
-	e.armed(p, v1alpha1.PreDrain.Annotation("hook-3"))
+	e.withHook(p, v1alpha1.PreDrain.Annotation("hook-3"))
 	e.Consistently(runs).Should(BeEmpty())
 	p.SetPaused(false)
 
@@ -142,7 +142,7 @@ func TestAPausedPoolDrainsOnlyForScaleDownAndRemediation(t *testing.T) {
 	c := e.Cluster("a", v131)
 	p := c.Pool("w", v131, 4).Settle(4, v131)
 	p.SetPaused(true)
-	machines := e.armed(p, pausedPoolKey)
+	machines := e.withHook(p, pausedPoolKey)
 	stray, surplus, sick, counted := machines[0], machines[1], machines[2], machines[3]
 
 	p.Pick(surplus.Name)
@@ -164,7 +164,7 @@ func TestAPausedPoolDrainsOnlyForScaleDownAndRemediation(t *testing.T) {
 	e.Expect(e.cordoned(stray.Name)).To(BeFalse())
 
 	e.Eventually(p.Names).Should(HaveLen(1))
-	down := e.armed(p, pausedPoolKey)[0]
+	down := e.withHook(p, pausedPoolKey)[0]
 	e.Eventually(e.Condition(down, clusterv1.MachineNodeReadyCondition)).Should(says("True"))
 	e.Delete(down)
 	e.Eventually(e.hooks(down)).Should(says("False Waiting"))

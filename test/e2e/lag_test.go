@@ -157,7 +157,7 @@ func TestACreationThatOutrunsOurCacheGetsItsCause(t *testing.T) {
 	runs := e.jobRuns()
 	e.Hook("born", v1alpha1.PostSchedule, succeeds, only(v1alpha1.ScaleUp))
 	e.Hook("gone", v1alpha1.PreDrain, succeeds)
-	first := e.armed(p, v1alpha1.PreDrain.Annotation("gone"))[0]
+	first := e.withHook(p, v1alpha1.PreDrain.Annotation("gone"))[0]
 	e.Delete(first)
 	e.Eventually(e.Gone(first)).Should(BeTrue())
 	p.Settle(1, v131)
@@ -179,7 +179,7 @@ func TestADeleteThatOutrunsOurCacheStillLowersAHeldOnDeletePool(t *testing.T) {
 
 	resume := e.stall("machines")
 	e.Delete(p.Machine(p.Names()[0]))
-	e.Eventually(e.Annotations(old)).Should(HaveKey(v1alpha1.ReplicasKeptAnnotation))
+	e.Eventually(e.Annotations(old)).Should(HaveKey(v1alpha1.ReplicasAskedAnnotation))
 	e.Consistently(replicasOf(p, v131)).Should(BeEquivalentTo(3))
 	resume()
 
@@ -200,7 +200,7 @@ func TestAnUnpauseThatOutrunsOurCacheLosesNoWorker(t *testing.T) {
 
 	e.stall("clusters")
 	c.SetPaused(false)
-	e.Eventually(e.Annotations(p.Set(v131))).Should(HaveKey(v1alpha1.ReplicasKeptAnnotation))
+	e.Eventually(e.Annotations(p.Set(v131))).Should(HaveKey(v1alpha1.ReplicasAskedAnnotation))
 	e.Consistently(p.Names).Should(Equal(workers))
 }
 
@@ -239,7 +239,7 @@ func TestAHeldRolloutDoesNotCountOnAMachineThatIsGoneAheadOfOurCache(t *testing.
 	e.Eventually(p.Names).Should(HaveLen(2))
 	workers := p.Names()
 	p.Scale(2)
-	e.Eventually(e.Annotations(p.Set(v131))).Should(HaveKey(v1alpha1.ReplicasKeptAnnotation))
+	e.Eventually(e.Annotations(p.Set(v131))).Should(HaveKey(v1alpha1.ReplicasAskedAnnotation))
 	e.Consistently(p.Names).Should(Equal(workers))
 }
 

@@ -47,7 +47,7 @@ var (
 	beside     = &shared{coreGates: sandbox.Beside}
 	namespaces atomic.Int32
 
-	checksOnly = feature.Gates{Checks: true}
+	holdsOnly = feature.Gates{Holds: true}
 )
 
 func TestMain(m *testing.M) {

@@ -88,7 +88,7 @@ func TestMetricsMatchTheDashboardAndGoWithTheirObjects(t *testing.T) {
 	halted.SetImage(cloud.BadImage)
 	e.Eventually(e.health(halted)).Should(says("Degraded Failed", "is halted"))
 	h := e.Hook("h", v1alpha1.PreDrain, fails)
-	for _, m := range e.armed(p, hookKey) {
+	for _, m := range e.withHook(p, hookKey) {
 		if m.Name != sick.Name {
 			e.Delete(m)
 		}

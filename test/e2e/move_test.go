@@ -27,7 +27,7 @@ func TestAMoveBringsEverythingAlongAndStartsNothing(t *testing.T) {
 	drain := from.Hook("h", v1alpha1.PreDrain, succeeds)
 	working, skewed := c.Pool("working", v132, 1).Settle(1, v132), c.Pool("skewed", v131, 1)
 	working.SetPaused(true)
-	m := from.armed(working, pausedPoolKey)[0]
+	m := from.withHook(working, pausedPoolKey)[0]
 	// clusterctl follows owner references, and a pool has its own by the time it has a MachineSet.
 	from.Eventually(from.Condition(skewed.Set(v131), v1alpha1.MachinesCreatedCondition)).Should(held("PreflightPolicy tight"))
 	from.Eventually(from.Annotations(working.Object)).Should(HaveKey(v1alpha1.PausedSinceAnnotation))

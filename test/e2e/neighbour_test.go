@@ -14,7 +14,7 @@ import (
 )
 
 func TestAHoldSurvivesARestartAndEndsWithItsCause(t *testing.T) {
-	e := start(t, checksOnly)
+	e := start(t, holdsOnly)
 	a, b := e.Provisioning(cloud.ManagedControlPlane, "a", v131), e.Provisioning(cloud.ManagedControlPlane, "b", v131)
 	stays, ends := a.Pool("stays", v131, 1), b.Standalone("ends", v131, 1)
 	e.Eventually(stays.Created).Should(held())
@@ -35,7 +35,7 @@ func TestAHoldSurvivesARestartAndEndsWithItsCause(t *testing.T) {
 }
 
 func TestStrictWebhooksStopWritesWhileTheManagerIsDown(t *testing.T) {
-	e := instead.namespace(t).startManager(sandbox.ManagerOptions{Gates: checksOnly, FailurePolicy: "Fail"})
+	e := instead.namespace(t).startManager(sandbox.ManagerOptions{Gates: holdsOnly, FailurePolicy: "Fail"})
 	c := e.Provisioning(cloud.KubeadmControlPlane, "a", v131)
 	p := c.Standalone("w", v131, 0)
 	e.Must(e.manager.Kill())
@@ -46,7 +46,7 @@ func TestStrictWebhooksStopWritesWhileTheManagerIsDown(t *testing.T) {
 }
 
 func TestAPausedClusterIsLeftAlone(t *testing.T) {
-	e := start(t, checksOnly)
+	e := start(t, holdsOnly)
 	c := e.ManagedCluster("a", v131)
 	wasHeld := c.Standalone("held", v131, 1, drive.Annotated(holdKey, ""))
 	e.Eventually(wasHeld.Created).Should(held())
@@ -56,8 +56,8 @@ func TestAPausedClusterIsLeftAlone(t *testing.T) {
 	before := e.writes()
 	e.Unannotate(wasHeld.Object, holdKey)
 	skewed := c.Standalone("skewed", v132, 1)
-	e.Consistently(e.Annotations(skewed.Object)).ShouldNot(HaveKey(lever))
-	e.Expect(e.Annotations(wasHeld.Object)()).To(HaveKeyWithValue(lever, "true"))
+	e.Consistently(e.Annotations(skewed.Object)).ShouldNot(HaveKey(disableCreate))
+	e.Expect(e.Annotations(wasHeld.Object)()).To(HaveKeyWithValue(disableCreate, "true"))
 	e.Expect(e.writes()).To(Equal(before))
 
 	c.SetPaused(false)
@@ -67,7 +67,7 @@ func TestAPausedClusterIsLeftAlone(t *testing.T) {
 }
 
 func TestAClusterOutsideTheWatchFilterIsLeftAlone(t *testing.T) {
-	e := start(t, checksOnly, "--watch-filter=blue")
+	e := start(t, holdsOnly, "--watch-filter=blue")
 	c := e.Provisioning(cloud.ManagedControlPlane, "a", v131)
 	p := c.Pool("w", v131, 1)
 	e.Eventually(p.Names).Should(HaveLen(1))
@@ -102,7 +102,7 @@ func TestThePausedAnnotationIsNotInherited(t *testing.T) {
 	e.SetNodeReady(workers[0], false)
 	c.HealthCheck(p)
 	e.Eventually(e.Condition(set, v1alpha1.RemediationWaitingCondition)).Should(says("True", workers[0]))
-	e.Delete(e.armed(p, hookKey)[1])
+	e.Delete(e.withHook(p, hookKey)[1])
 	e.FinishJob(e.RunningJob(), corev1.PodSucceeded)
 	e.Eventually(e.Gone(p.Machine(workers[1]))).Should(BeTrue())
 	e.Consistently(p.Names).Should(Equal(workers[:1]))

@@ -25,7 +25,7 @@ func replicasOf(p *drive.Pool, version string) func() int32 {
 }
 
 func TestAHeldOnDeletePoolLosesNoWorkerToALateStatus(t *testing.T) {
-	e := start(t, checksOnly)
+	e := start(t, holdsOnly)
 	_, p := e.heldOnDelete()
 	workers := p.Names()
 
@@ -35,19 +35,19 @@ func TestAHeldOnDeletePoolLosesNoWorkerToALateStatus(t *testing.T) {
 		e.Expect(old.Spec.Replicas).To(HaveValue(BeEquivalentTo(3)))
 		e.Must(e.Client.Status().Patch(e.Ctx, old, cloud.MergePatch(cloud.Fields{"status": cloud.Fields{"replicas": 1}})))
 		return old.Annotations
-	}).Should(HaveKey(v1alpha1.ReplicasKeptAnnotation))
+	}).Should(HaveKey(v1alpha1.ReplicasAskedAnnotation))
 	e.Consistently(p.Names).Should(Equal(workers))
 }
 
 func TestAHeldOnDeletePoolLosesNoWorkerToAScaleUpThatIsTakenBack(t *testing.T) {
-	e := start(t, checksOnly)
+	e := start(t, holdsOnly)
 	c, p := e.heldOnDelete()
 	workers := p.Names()
 
 	p.Scale(5)
 	e.Eventually(replicasOf(p, v132)).Should(BeEquivalentTo(2))
 	p.Scale(3)
-	e.Eventually(e.Annotations(p.Set(v131))).Should(HaveKey(v1alpha1.ReplicasKeptAnnotation))
+	e.Eventually(e.Annotations(p.Set(v131))).Should(HaveKey(v1alpha1.ReplicasAskedAnnotation))
 	e.Consistently(p.Names).Should(Equal(workers))
 	e.expectQuiet()
 
@@ -56,7 +56,7 @@ func TestAHeldOnDeletePoolLosesNoWorkerToAScaleUpThatIsTakenBack(t *testing.T) {
 }
 
 func TestAHeldOnDeletePoolFollowsAPersonsDelete(t *testing.T) {
-	e := start(t, checksOnly)
+	e := start(t, holdsOnly)
 	c, p := e.heldOnDelete()
 	workers := p.Names()
 

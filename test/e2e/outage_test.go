@@ -15,7 +15,7 @@ import (
 // does that after its own restart, which test/install shows, and after any edit of the pool.
 
 func TestAHeldRolloutOutlastsAnOutageAndStillScalesDown(t *testing.T) {
-	e := start(t, checksOnly)
+	e := start(t, holdsOnly)
 	c := e.ManagedCluster("a", v131)
 	surging, shrinking := c.Pool("surging", v131, 2).Settle(2, v131), c.Pool("shrinking", v131, 2, drive.Rolling(0, 1)).Settle(2, v131)
 	pools, versions := []*drive.Pool{surging, shrinking}, e.workerVersions()
@@ -24,7 +24,7 @@ func TestAHeldRolloutOutlastsAnOutageAndStillScalesDown(t *testing.T) {
 		p.SetVersion(v132)
 		e.Eventually(p.Created).Should(held("The rollout waits"))
 	}
-	e.Eventually(e.Annotations(shrinking.Set(v131))).Should(HaveKey(v1alpha1.ReplicasKeptAnnotation))
+	e.Eventually(e.Annotations(shrinking.Set(v131))).Should(HaveKey(v1alpha1.ReplicasAskedAnnotation))
 	e.Must(e.manager.Kill())
 
 	for _, p := range pools {

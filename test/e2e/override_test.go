@@ -57,14 +57,14 @@ func TestFromAStuckUpgradeANewWorkerTakesTwoCommands(t *testing.T) {
 	e.Must(e.manager.Kill())
 	e.Expect(e.cli("status", "prod")).To(prints("The manager is down", "For capacity now: clusterctl preflight cleanup"))
 	p.Scale(3)
-	e.restart(checksOnly)
+	e.restart(holdsOnly)
 	e.Eventually(p.Created).Should(held())
 	e.Expect(e.cli("status")).To(HaveField("Stderr", mentions("gates are off: MachineLifecycleHooks, RolloutControl, UpgradeGuard")))
 	e.Eventually(func() drive.Output { return e.cli("cleanup", "--dry-run") }).Should(prints("then it creates 1 Machine"))
 }
 
 func TestBesideTheBuiltInChecksAnOverrideGivesTheirSkipAnnotation(t *testing.T) {
-	e := beside.namespace(t).startManager(managerWith(checksOnly))
+	e := beside.namespace(t).startManager(managerWith(holdsOnly))
 	p := stuck(e)
 	out := e.cli("override", "prod", "--for", "1h", "--reason", "r")
 	e.Expect(out).To(prints("not ours to lift"))

@@ -50,7 +50,7 @@ func TestAPausedOnDeletePoolLosesNoMachine(t *testing.T) {
 	p.SetPaused(true)
 	p.SetVersion(v132)
 	e.Eventually(e.Condition(p.Object, v1alpha1.PoolPausedCondition)).Should(mentions("cannot grow or heal", "OnDelete"))
-	e.Eventually(e.Annotations(p.Set(v131))).Should(HaveKeyWithValue(lever, "true"))
+	e.Eventually(e.Annotations(p.Set(v131))).Should(HaveKeyWithValue(disableCreate, "true"))
 
 	e.SetNodeReady(worker, false)
 	c.HealthCheck(p)

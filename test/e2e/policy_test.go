@@ -42,7 +42,7 @@ func failsWith(parts ...string) OmegaMatcher {
 }
 
 func TestTheStrictestPolicyWinsAtOnce(t *testing.T) {
-	e := start(t, checksOnly)
+	e := start(t, holdsOnly)
 	c := e.ManagedCluster("a", v133)
 	p, other := c.Pool("w", v131, 0), c.Standalone("other", v131, 0)
 	e.Eventually(p.Passed).Should(passing())
@@ -77,7 +77,7 @@ func TestTheStrictestPolicyWinsAtOnce(t *testing.T) {
 }
 
 func TestAPolicysCountFollowsItsClustersAndPools(t *testing.T) {
-	e := start(t, checksOnly)
+	e := start(t, holdsOnly)
 	a, b := e.BareCluster("a", clusterv1.ClusterSpec{}), e.BareCluster("b", clusterv1.ClusterSpec{})
 	a.Pool("a1", v131, 0)
 	b.Pool("b1", v131, 0)
@@ -107,7 +107,7 @@ func TestAPolicysCountFollowsItsClustersAndPools(t *testing.T) {
 }
 
 func TestABadPolicyIsRefusedWithItsField(t *testing.T) {
-	e := start(t, checksOnly)
+	e := start(t, holdsOnly)
 	for spec, field := range map[string]string{
 		`{maxKubeletSkew: 4}`:                                             "spec.maxKubeletSkew",
 		`{maxKubeletSkew: -1}`:                                            "spec.maxKubeletSkew",

@@ -13,7 +13,7 @@ import (
 )
 
 func TestControlPlanesAreReadAsProvidersWriteThem(t *testing.T) {
-	e := start(t, checksOnly)
+	e := start(t, holdsOnly)
 	type fields = cloud.Fields
 	rows := []struct {
 		desired string
@@ -48,7 +48,7 @@ func TestControlPlanesAreReadAsProvidersWriteThem(t *testing.T) {
 }
 
 func TestBadInputIsNamedAndHarmsNoOtherCluster(t *testing.T) {
-	e := start(t, checksOnly)
+	e := start(t, holdsOnly)
 	lateKind := cloud.Kind{Group: "controlplane.cluster.x-k8s.io", Version: "v1beta2", Kind: "LateControlPlane"}
 	foreignKind := cloud.Kind{Group: "example.test", Version: "v1beta2", Kind: "ForeignControlPlane"}
 	e.Create(foreignKind.CRD())
@@ -101,7 +101,7 @@ func TestBadInputIsNamedAndHarmsNoOtherCluster(t *testing.T) {
 }
 
 func TestAControlPlaneThatReportsNoVersionIsJudgedByWhatItDoesReport(t *testing.T) {
-	e := start(t, checksOnly)
+	e := start(t, holdsOnly)
 	c := e.ManagedCluster("a", v131)
 	p := c.Pool("w", v131, 0)
 	c.Report(cloud.Fields{"version": nil})
@@ -124,7 +124,7 @@ func TestAControlPlaneThatReportsNoVersionIsJudgedByWhatItDoesReport(t *testing.
 
 // Rancher's control plane states no version, and starts once pools have given it Machines in every role.
 func TestAControlPlaneThatIsMadeOfPoolsGetsItsMachines(t *testing.T) {
-	e := start(t, checksOnly)
+	e := start(t, holdsOnly)
 	c := e.Provisioning(cloud.ManagedControlPlane, "a", v131)
 	e.Must(e.Patch(c.ControlPlane, cloud.Fields{"spec": cloud.Fields{"version": nil}}))
 	workers := c.Pool("workers", v131, 1)
@@ -138,7 +138,7 @@ func TestAControlPlaneThatIsMadeOfPoolsGetsItsMachines(t *testing.T) {
 }
 
 func TestARevertedUpgradeIsARollbackThatNeedsNoEditOfThePool(t *testing.T) {
-	e := start(t, checksOnly)
+	e := start(t, holdsOnly)
 	c := e.Cluster("a", v131)
 	p := c.Pool("w", v131, 0, drive.Kubeadm)
 	c.BeginUpgrade(v132)

@@ -53,7 +53,7 @@ func TestTheReleaseInstallsAndRunsOutsideTheCheckout(t *testing.T) {
 	plugin := "./clusterctl-preflight-" + strings.ReplaceAll(platform, "/", "-")
 	e.Expect(in("./manager --version; " + plugin + " version").Stdout).To(Equal(version + "\n" + version + "\n"))
 
-	e.startManager(sandbox.ManagerOptions{Gates: checksOnly, Path: filepath.Join(out, "manager")})
+	e.startManager(sandbox.ManagerOptions{Gates: holdsOnly, Path: filepath.Join(out, "manager")})
 	c := e.Provisioning(cloud.ManagedControlPlane, "a", v131)
 	p := c.Pool("w", v131, 1)
 	e.Eventually(e.Condition(p.Set(v131), v1alpha1.MachinesCreatedCondition)).Should(held("is provisioning"))

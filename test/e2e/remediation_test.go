@@ -24,7 +24,7 @@ func sickUnderHold(e *env) (*drive.Cluster, *drive.Pool, *clusterv1.Machine) {
 
 // How soon remediation starts after the release is measured in test/bench.
 func TestRemediationWaitsForTheHoldToEnd(t *testing.T) {
-	e := start(t, checksOnly)
+	e := start(t, holdsOnly)
 	c, p, sick := sickUnderHold(e)
 	e.Eventually(e.Events(p.Object, v1alpha1.RemediationWaitingEvent)).Should(ConsistOf(mentions(sick.Name, "is upgrading")))
 	e.Consistently(p.Names).Should(ContainElement(sick.Name))
@@ -35,7 +35,7 @@ func TestRemediationWaitsForTheHoldToEnd(t *testing.T) {
 }
 
 func TestAMachineThatRecoversDuringAHoldIsKept(t *testing.T) {
-	e := start(t, checksOnly)
+	e := start(t, holdsOnly)
 	c, p, sick := sickUnderHold(e)
 	e.SetNodeReady(sick.Name, true)
 	e.Eventually(e.Condition(sick, clusterv1.MachineHealthCheckSucceededCondition)).Should(says("True"))
@@ -46,7 +46,7 @@ func TestAMachineThatRecoversDuringAHoldIsKept(t *testing.T) {
 }
 
 func TestOnlyTheNamedServiceAccountsRemediationWaits(t *testing.T) {
-	e := start(t, checksOnly, "--capi-service-account=elsewhere/core")
+	e := start(t, holdsOnly, "--capi-service-account=elsewhere/core")
 	c := e.Cluster("a", v131)
 	p := c.Pool("w", v131, 2).Settle(2, v131)
 	sick := p.Machine(p.Names()[0])
@@ -70,7 +70,7 @@ func TestEveryOtherDeleteGoesThroughAHold(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			e := start(t, checksOnly)
+			e := start(t, holdsOnly)
 			c, p, sick := sickUnderHold(e)
 			remove(c, p, sick)
 			e.Eventually(e.Gone(sick)).Should(BeTrue())

@@ -27,7 +27,7 @@ func TestARolloutKeepsItsCapacityWhileItIsHeld(t *testing.T) {
 		"OnDelete":                  {instead, drive.OnDelete},
 	} {
 		t.Run(name, func(t *testing.T) {
-			e := test.in.namespace(t).startManager(managerWith(checksOnly))
+			e := test.in.namespace(t).startManager(managerWith(holdsOnly))
 			c := e.Cluster("a", v131)
 			p := c.Pool("w", v131, 3, test.strategy).Settle(3, v131)
 			workers := p.Names()
@@ -70,7 +70,7 @@ func TestWithoutUsTheSameRolloutRunsOnOneWorker(t *testing.T) {
 }
 
 func TestAClusterClassRolloutKeepsItsCapacityWhileItIsHeld(t *testing.T) {
-	e := start(t, checksOnly)
+	e := start(t, holdsOnly)
 	worker := drive.Worker("w", drive.PlainClass, 3)
 	worker.Rollout.Strategy.Type = clusterv1.RollingUpdateMachineDeploymentStrategyType
 	worker.Rollout.Strategy.RollingUpdate.MaxSurge = new(intstr.FromInt32(0))
@@ -103,7 +103,7 @@ func TestAClusterClassRolloutKeepsItsCapacityWhileItIsHeld(t *testing.T) {
 }
 
 func TestDryRunsGetTheRealAnswerAndChangeNothing(t *testing.T) {
-	e := start(t, checksOnly)
+	e := start(t, holdsOnly)
 	c := e.ManagedCluster("a", v131)
 	p := c.Pool("w", v131, 1).Settle(1, v131)
 	e.Annotate(c.Object, holdKey, "")
@@ -114,7 +114,7 @@ func TestDryRunsGetTheRealAnswerAndChangeNothing(t *testing.T) {
 	lowered := set.DeepCopy()
 	e.Must(e.Client.Patch(e.Ctx, lowered, cloud.MergePatch(cloud.Fields{"spec": cloud.Fields{"replicas": 0}}), client.DryRunAll))
 	e.Expect(lowered.Spec.Replicas).To(HaveValue(BeEquivalentTo(1)))
-	e.Expect(lowered.Annotations).To(HaveKey(v1alpha1.ReplicasKeptAnnotation))
+	e.Expect(lowered.Annotations).To(HaveKey(v1alpha1.ReplicasAskedAnnotation))
 	warnings, err := drive.TryEdit(e.Env, p.MD, func(md *clusterv1.MachineDeployment) { md.Spec.Template.Spec.Version = v132 }, client.DryRunAll)
 	e.Must(err)
 	e.Expect(warnings).To(ConsistOf(mentions("KubernetesVersionSkew")))
@@ -124,7 +124,7 @@ func TestDryRunsGetTheRealAnswerAndChangeNothing(t *testing.T) {
 }
 
 func TestMistakesShowAsWarningsAtApply(t *testing.T) {
-	e := start(t, checksOnly)
+	e := start(t, holdsOnly)
 	c := e.ManagedCluster("a", v131)
 	deployment, standalone := c.Pool("md", v131, 0), c.Standalone("ms", v131, 0)
 	e.Eventually(deployment.Passed).Should(passing())

@@ -12,7 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
-	"github.com/capi-preflight/cluster-api-preflight/internal/permit"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
@@ -89,7 +90,7 @@ func TestABadImageHaltsInStagingUntilItIsReverted(t *testing.T) {
 	e.Expect(second.Names()).To(Equal(untouched))
 }
 
-func TestANewLeaderWithAnOldCacheGrantsNoSecondPermitAndAMoveRepeatsNoSoak(t *testing.T) {
+func TestANewLeaderWithAnOldCacheAdmitsNoSecondPoolAndAMoveRepeatsNoSoak(t *testing.T) {
 	long(t)
 	from := instead.namespace(t).startManager(sandbox.ManagerOptions{Gates: sandbox.AllGates, Relayed: true})
 	to := &env{t: t, Env: drive.Attach(from.Ctx, from.Gomega, beside.get(t), from.Namespace)}
@@ -110,11 +111,11 @@ func TestANewLeaderWithAnOldCacheGrantsNoSecondPermitAndAMoveRepeatsNoSoak(t *te
 		from.Eventually(p.Admitted).Should(says("False InFreeze"))
 	}
 
-	// The manager has written no permit yet, and so is as good as new. The last leader gave one to b, and the cache lacks it.
+	// The manager has admitted no pool yet, and so is as good as new. The last leader admitted b, and the cache lacks it.
 	hook := from.Hook("slow", v1alpha1.PostSchedule)
 	resume := from.manager.Relay.Stall("machinedeployments")
 	now := time.Now()
-	from.Annotate(b.Object, v1alpha1.RolloutAnnotation, permit.Record{Template: permit.TemplateOf(drive.Read(from.Env, b.MD), now), Granted: true, Started: now}.String())
+	from.Annotate(b.Object, v1alpha1.RolloutAnnotation, rollout.Record{Template: observe.TemplateOf(drive.Read(from.Env, b.MD), now), Granted: true, Started: now}.String())
 	from.thaw(policy)
 	from.Eventually(b.Versions).Should(HaveLen(2))
 	from.Consistently(from.Annotations(a.Object)).ShouldNot(HaveKey(v1alpha1.RolloutAnnotation))

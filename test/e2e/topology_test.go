@@ -12,7 +12,7 @@ import (
 
 func TestAChainedUpgradeIsHeldAtEachStepAndRunsToItsEnd(t *testing.T) {
 	long(t)
-	inBothSetups(t, checksOnly, func(e *env) {
+	inBothSetups(t, holdsOnly, func(e *env) {
 		c := e.TopologyCluster("a", drive.Worker("w", drive.KubeadmClass, 1))
 		p := c.TopologyPool("w").Settle(1, v131)
 
@@ -32,7 +32,7 @@ func TestAChainedUpgradeIsHeldAtEachStepAndRunsToItsEnd(t *testing.T) {
 
 func TestAPoolWaitsForTheVersionThatTheTopologyIsAboutToGiveIt(t *testing.T) {
 	long(t)
-	e := start(t, checksOnly)
+	e := start(t, holdsOnly)
 	deferred := drive.Worker("deferred", drive.PlainClass, 0)
 	deferred.Metadata.Annotations = map[string]string{clusterv1.ClusterTopologyDeferUpgradeAnnotation: ""}
 	c := e.TopologyCluster("a", drive.Worker("first", drive.PlainClass, 1), drive.Worker("second", drive.PlainClass, 0), deferred)
@@ -56,7 +56,7 @@ func TestAPoolWaitsForTheVersionThatTheTopologyIsAboutToGiveIt(t *testing.T) {
 }
 
 func TestAnUpgradeThatALifecycleHookStopsIsALastingHold(t *testing.T) {
-	e := start(t, checksOnly)
+	e := start(t, holdsOnly)
 	c := e.TopologyCluster("a", drive.Worker("w", drive.PlainClass, 0))
 	p, hook := c.TopologyPool("w"), clusterv1.BeforeClusterUpgradeHookAnnotationPrefix+"/window"
 	e.Annotate(p.Object, clusterv1.AutoscalerMaxSizeAnnotation, "9")

@@ -11,8 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/feature"
-	"github.com/capi-preflight/cluster-api-preflight/internal/marks"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/owned"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
 )
 
@@ -29,7 +29,7 @@ func (e *env) traces() (found []string) {
 			obj := item.(client.Object)
 			obj.SetManagedFields(nil)
 			text, err := json.Marshal(obj)
-			names := append(marks.Found(item.(marks.Object)), unlisted.FindAllString(string(text), -1)...)
+			names := append(owned.Found(item.(owned.Object)), unlisted.FindAllString(string(text), -1)...)
 			slices.Sort(names)
 			for _, name := range slices.Compact(names) {
 				found = append(found, observe.RefTo(obj).String()+": "+name)

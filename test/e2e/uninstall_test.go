@@ -26,7 +26,7 @@ func TestUninstallingStrictWebhooksLeavesNothingWaiting(t *testing.T) {
 	p := c.Pool("w", v131, 1)
 	e.Eventually(e.Condition(p.Set(v131), v1alpha1.MachinesCreatedCondition)).Should(held())
 	e.Eventually(e.Condition(c.Object, v1alpha1.UpgradeableCondition)).ShouldNot(BeEmpty())
-	e.expectGatesFromMarks(feature.Gates{Checks: true, UpgradeGuard: true})
+	e.expectGatesFromMarks(feature.Gates{Holds: true, UpgradeGuard: true})
 
 	replicas := func(ready int) {
 		deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.AddonNamespace, Name: "capi-preflight-controller-manager"}}

@@ -27,11 +27,11 @@ func TestWhatTheCacheKnowsStillCountsWhenLiveReadsFail(t *testing.T) {
 	e.Expect(c.TryUpgrade(v132)).To(refused(blockerKey))
 
 	rolling.SetVersion(v133)
-	e.Eventually(e.Annotations(rolling.Set(v133))).Should(HaveKeyWithValue(lever, "true"))
+	e.Eventually(e.Annotations(rolling.Set(v133))).Should(HaveKeyWithValue(disableCreate, "true"))
 	e.Consistently(rolling.Names).Should(Equal(workers))
 	p.Scale(1)
 	e.Eventually(e.Gone(sick)).Should(BeTrue(), "a scale-down is not held")
-	e.Expect(e.Annotations(p.Set(v131))()).To(HaveKeyWithValue(lever, "true"))
+	e.Expect(e.Annotations(p.Set(v131))()).To(HaveKeyWithValue(disableCreate, "true"))
 
 	e.manager.Relay.ReadsFail.Store(false)
 	e.Eventually(rolling.Created).Should(held("The rollout waits"))

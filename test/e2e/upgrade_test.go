@@ -22,7 +22,7 @@ const (
 
 var (
 	guardOnly      = feature.Gates{UpgradeGuard: true}
-	checksAndGuard = feature.Gates{Checks: true, UpgradeGuard: true}
+	checksAndGuard = feature.Gates{Holds: true, UpgradeGuard: true}
 )
 
 func upgradeable(c *drive.Cluster) func() string {

@@ -29,7 +29,7 @@ const (
 )
 
 // releasedGates are all those of v0.1.0.
-var releasedGates = feature.Gates{Checks: true, UpgradeGuard: true, Hooks: true}
+var releasedGates = feature.Gates{Holds: true, UpgradeGuard: true, Hooks: true}
 
 // The scenarios share one management cluster, so they take turns, and each ends with the documented uninstall.
 func TestInstall(t *testing.T) {
@@ -130,7 +130,7 @@ func (e *env) helm() {
 		return e.shell("kubectl auth can-i create jobs --as system:serviceaccount:" + sandbox.AddonNamespace + ":capi-preflight-manager").Stdout
 	}
 	e.run(chart + "--set gates.MachineSetPreflightChecks=true --set failurePolicy=Fail")
-	e.expectRunning(feature.Gates{Checks: true}, "Fail")
+	e.expectRunning(feature.Gates{Holds: true}, "Fail")
 	// The image has no time zone files.
 	e.eventually(`echo '{"apiVersion": "preflight.cluster.x-k8s.io/v1alpha1", "kind": "RolloutPolicy", "metadata": {"name": "night"},
 		"spec": {"windows": [{"start": "22:00", "end": "04:00", "timeZone": "Europe/Berlin"}]}}' | kubectl apply -f -`)
@@ -138,7 +138,7 @@ func (e *env) helm() {
 
 	e.run(chart + "--reset-values --set gates.MachineLifecycleHooks=true")
 	e.run(chart + "--reset-values --set resources.limits.memory=600Mi")
-	e.expectRunning(feature.Gates{Checks: true, Hooks: true}, "Fail")
+	e.expectRunning(feature.Gates{Holds: true, Hooks: true}, "Fail")
 	e.Eventually(mayCreateJobs).Should(Equal("yes\n"))
 
 	trouble := e.getIntoTrouble()

@@ -18,7 +18,7 @@ import (
 )
 
 // AllGates turns everything on.
-var AllGates = feature.Gates{Checks: true, UpgradeGuard: true, Hooks: true, Rollouts: true}
+var AllGates = feature.Gates{Holds: true, UpgradeGuard: true, Hooks: true, Rollouts: true}
 
 // ManagerOptions configure one installation of our manager.
 type ManagerOptions struct {

@@ -55,7 +55,7 @@ func locate(ctx context.Context) (Paths, error) {
 	}
 	building.Lock()
 	defer building.Unlock()
-	_, err = goTool(ctx, p.Root, "build", "-o", "bin/", "./cmd/...")
+	_, err = goTool(ctx, p.Root, "build", "-trimpath", "-o", "bin/", "./cmd/...")
 	return p, err
 }
 
@@ -66,7 +66,7 @@ var building sync.Mutex
 func (p Paths) RaceManager(ctx context.Context) (string, error) {
 	building.Lock()
 	defer building.Unlock()
-	cmd := exec.CommandContext(ctx, "go", "build", "-race", "-o", p.Bin("manager-race"), "./cmd/manager")
+	cmd := exec.CommandContext(ctx, "go", "build", "-trimpath", "-race", "-o", p.Bin("manager-race"), "./cmd/manager")
 	cmd.Dir, cmd.Env = p.Root, append(os.Environ(), "CGO_ENABLED=1")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building the manager with the race detector: %w: %s", err, out)
@@ -77,7 +77,8 @@ func (p Paths) RaceManager(ctx context.Context) (string, error) {
 func goTool(ctx context.Context, dir string, args ...string) (string, error) {
 	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, "go", args...)
-	cmd.Dir, cmd.Stderr = dir, &stderr
+	// With the Makefile's settings, a program that is run by hand shares its build cache.
+	cmd.Dir, cmd.Stderr, cmd.Env = dir, &stderr, append(os.Environ(), "CGO_ENABLED=0")
 	out, err := cmd.Output()
 	if err != nil {
 		return "", fmt.Errorf("running go %s: %w: %s", args[0], err, &stderr)

@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
-	"github.com/capi-preflight/cluster-api-preflight/internal/permit"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
 )
@@ -68,7 +68,7 @@ func setFrozen(e *drive.Env, frozen bool) {
 
 func resumeHalts(e *drive.Env) {
 	each(e, func(pool client.Object) error {
-		if !permit.Of(pool).Halted {
+		if !rollout.RecordOf(pool).Halted {
 			return nil
 		}
 		return annotate(e, pool, cloud.Fields{v1alpha1.ResumeRolloutAnnotation: ""})

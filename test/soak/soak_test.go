@@ -113,9 +113,9 @@ func checkerFindsWhatEachGatePrevents(t *testing.T, s *sandbox.Sandbox) {
 		broken []string
 	}{
 		"checks":   {feature.Gates{UpgradeGuard: true, Hooks: true}, []string{"created", "removed", "PreUpgrade"}},
-		"guard":    {feature.Gates{Checks: true, Hooks: true}, []string{"stranded"}},
-		"hooks":    {feature.Gates{Checks: true, UpgradeGuard: true}, []string{"PreUpgrade", "PreSchedule", "PostSchedule", "PreDrain", "PreTerminate"}},
-		"rollouts": {feature.Gates{Checks: true, UpgradeGuard: true, Hooks: true}, []string{"replaced"}},
+		"guard":    {feature.Gates{Holds: true, Hooks: true}, []string{"stranded"}},
+		"hooks":    {feature.Gates{Holds: true, UpgradeGuard: true}, []string{"PreUpgrade", "PreSchedule", "PostSchedule", "PreDrain", "PreTerminate"}},
+		"rollouts": {feature.Gates{Holds: true, UpgradeGuard: true, Hooks: true}, []string{"replaced"}},
 	} {
 		t.Run("without "+name, func(t *testing.T) {
 			t.Parallel()

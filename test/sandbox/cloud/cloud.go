@@ -106,7 +106,7 @@ func simulate[T client.Object](mgr ctrl.Manager, kind T, step func(context.Conte
 		}).
 		Complete(reconcile.Func(func(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
 			obj := kind.DeepCopyObject().(T)
-			if err := mgr.GetClient().Get(ctx, request.NamespacedName, obj); err != nil || observe.Frozen(obj) {
+			if err := mgr.GetClient().Get(ctx, request.NamespacedName, obj); err != nil || observe.Paused(obj) {
 				return ctrl.Result{}, client.IgnoreNotFound(err)
 			}
 			return ctrl.Result{}, step(ctx, obj)

@@ -26,7 +26,7 @@ func TestAMinorUpgradePastAPostUpgradeHookIsFound(t *testing.T) {
 	}
 }
 
-func TestAPermitPastTheLimitIsFound(t *testing.T) {
+func TestAnAdmissionPastTheLimitIsFound(t *testing.T) {
 	g := NewWithT(t)
 	var writes []Write
 	write := func(resource, key, text string) []Violation {

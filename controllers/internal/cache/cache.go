@@ -1,0 +1,147 @@
+// Package cache sets up the manager's cache: what it holds, which fields it keeps, and its indexes.
+package cache
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+	"sync/atomic"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/rest"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
+	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe/candidates"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/owned"
+)
+
+// ProviderField indexes objects by the provider's object that they refer to, and by its CRD alone.
+const ProviderField = "providerRef"
+
+// Options returns the options of the manager's cache.
+func Options(config *rest.Config, namespace, fleetNamespace string) (ctrlcache.Options, error) {
+	streamer, err := newStreamer(config, namespace)
+	if err != nil {
+		return ctrlcache.Options{}, err
+	}
+	ofHooks, err := labels.Parse(v1alpha1.HookLabel)
+	runtime.Must(err)
+	options := ctrlcache.Options{DefaultTransform: transform, NewInformer: streamer.newInformer, ByObject: map[client.Object]ctrlcache.ByObject{
+		&batchv1.Job{}:  {Label: ofHooks},
+		&corev1.Event{}: {Field: fields.SelectorFromSet(fields.Set{"involvedObject.kind": "Job", "reason": "FailedCreate"})},
+	}}
+	if namespace != "" {
+		options.DefaultNamespaces = map[string]ctrlcache.Config{namespace: {}}
+		for _, kind := range Resources() {
+			options.ByObject[kind] = ctrlcache.ByObject{Namespaces: map[string]ctrlcache.Config{namespace: {}, cmp.Or(fleetNamespace, namespace): {}}}
+		}
+	}
+	return options, nil
+}
+
+// Members are the kinds that belong to a Cluster.
+func Members() []client.Object {
+	return []client.Object{&clusterv1.MachineDeployment{}, &clusterv1.MachineSet{}, &clusterv1.MachinePool{}, &clusterv1.Machine{}}
+}
+
+// Resources are our own kinds that select pools.
+func Resources() []client.Object {
+	return []client.Object{&v1alpha1.PreflightPolicy{}, &v1alpha1.MachineHook{}, &v1alpha1.RolloutPolicy{}}
+}
+
+// Index also creates every informer that a reader of clusters needs, so that the manager waits for them all.
+func Index(ctx context.Context, c ctrlcache.Cache) error {
+	var errs []error
+	for _, kind := range append(Members(), &v1alpha1.PreflightOverride{}) {
+		errs = append(errs, c.IndexField(ctx, kind, observe.ClusterNameField, func(o client.Object) []string {
+			return []string{observe.ClusterName(o)}
+		}))
+	}
+	for _, kind := range []client.Object{&clusterv1.Cluster{}, &clusterv1.MachineSet{}} {
+		errs = append(errs, c.IndexField(ctx, kind, ProviderField, providerKeys))
+	}
+	for _, kind := range Resources() {
+		errs = append(errs, c.IndexField(ctx, kind, candidates.Field, candidates.Keys))
+	}
+	_, err := c.GetInformer(ctx, &corev1.Namespace{})
+	return errors.Join(append(errs, err)...)
+}
+
+func providerKeys(obj client.Object) []string {
+	ref := observe.ProviderRef(obj)
+	if !ref.IsDefined() {
+		return nil
+	}
+	crd := observe.CRDName(ref.GroupKind())
+	return []string{crd, crd + "/" + ref.Name}
+}
+
+// Readiness tells whether the cache has synced. The manager starts it then, on every replica.
+type Readiness struct{ synced atomic.Bool }
+
+// NeedLeaderElection implements manager.LeaderElectionRunnable.
+func (*Readiness) NeedLeaderElection() bool { return false }
+
+// Start implements manager.Runnable.
+func (r *Readiness) Start(context.Context) error {
+	r.synced.Store(true)
+	return nil
+}
+
+// Check returns an error until the cache can be trusted.
+func (r *Readiness) Check() error {
+	if !r.synced.Load() {
+		return errors.New("the cache has not synced")
+	}
+	return nil
+}
+
+// Changed drops resyncs, and updates of fields that are not cached.
+var Changed = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return Differs(e.ObjectOld, e.ObjectNew) }}
+
+// Differs reports whether two cached versions of an object differ in more than their resource version.
+func Differs(before, after client.Object) bool {
+	if before.GetResourceVersion() == after.GetResourceVersion() {
+		return false
+	}
+	before = before.DeepCopyObject().(client.Object)
+	before.SetResourceVersion(after.GetResourceVersion())
+	return !reflect.DeepEqual(before, after)
+}
+
+// OnlyReportsDiffer reports whether two cached versions of an object are the same but for the conditions that we write.
+func OnlyReportsDiffer(before, after client.Object) bool {
+	withoutReports := func(obj client.Object) client.Object {
+		obj = obj.DeepCopyObject().(client.Object)
+		obj.SetResourceVersion("")
+		if setter, ok := obj.(conditions.Setter); ok {
+			others := slices.DeleteFunc(setter.GetConditions(), func(c metav1.Condition) bool { return slices.Contains(ourConditions, c.Type) })
+			setter.SetConditions(append([]metav1.Condition{}, others...))
+		}
+		return obj
+	}
+	return reflect.DeepEqual(withoutReports(before), withoutReports(after))
+}
+
+func transform(in any) (any, error) {
+	if obj, ok := in.(client.Object); ok {
+		observe.Trim(obj)
+	}
+	return in, nil
+}
+
+var ourConditions = owned.ConditionTypes()

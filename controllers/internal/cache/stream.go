@@ -1,0 +1,117 @@
+package cache
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	kjson "sigs.k8s.io/json"
+
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+)
+
+// streamer lists Cluster API's kinds an item at a time, and trims each as it arrives.
+//
+// Where an API server cannot send a watch's initial events, client-go reads a whole list, and then
+// decodes all of it, before anything is trimmed. That takes several times the memory of the cache
+// that results. Asking for pages would avoid it, but those may come from etcd, far more slowly.
+type streamer struct {
+	client    rest.Interface
+	namespace string
+}
+
+func newStreamer(config *rest.Config, namespace string) (*streamer, error) {
+	config = rest.CopyConfig(config)
+	// Compressing a list takes longer than sending it within a cluster.
+	config.Timeout, config.DisableCompression = 10*time.Minute, true
+	c, err := discovery.NewDiscoveryClientForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	return &streamer{client: c.RESTClient(), namespace: namespace}, nil
+}
+
+func (s *streamer) newInformer(lw toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+	switch kind.(type) {
+	case *clusterv1.Cluster, *clusterv1.MachineDeployment, *clusterv1.MachineSet, *clusterv1.Machine:
+		lw = &toolscache.ListWatch{
+			WatchFuncWithContext: toolscache.ToListerWatcherWithContext(lw).WatchWithContext,
+			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+				return s.list(ctx, kind.(client.Object), options)
+			},
+		}
+	}
+	return toolscache.NewSharedIndexInformer(lw, kind, resync, indexers)
+}
+
+func (s *streamer) list(ctx context.Context, kind client.Object, options metav1.ListOptions) (runtime.Object, error) {
+	resource := strings.ToLower(observe.RefTo(kind).Kind) + "s"
+	body, err := s.client.Get().AbsPath("/apis", clusterv1.GroupVersion.String()).
+		NamespaceIfScoped(s.namespace, s.namespace != "").Resource(resource).
+		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).
+		SetHeader("Accept", runtime.ContentTypeJSON).Stream(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	list, err := decodeList(body, kind)
+	if err != nil {
+		return nil, fmt.Errorf("reading the list of %s: %w", resource, err)
+	}
+	return list, nil
+}
+
+// decodeList is given an empty object of the kind. It reads up to the list's closing brace, so that one cut short is an error, and not a smaller fleet.
+func decodeList(body io.Reader, kind client.Object) (*metainternalversion.List, error) {
+	list, decoder := &metainternalversion.List{}, kjson.NewDecoderCaseSensitivePreserveInts(body)
+	err := within(decoder, func() error {
+		switch key, err := decoder.Token(); {
+		case err != nil:
+			return err
+		case key == "metadata":
+			return decoder.Decode(&list.ListMeta)
+		case key != "items":
+			return decoder.Decode(&runtime.RawExtension{})
+		}
+		return within(decoder, func() error {
+			item := kind.DeepCopyObject().(client.Object)
+			if err := decoder.Decode(item); err != nil {
+				return err
+			}
+			// A watch's objects come without it, and must compare equal.
+			item.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+			list.Items = append(list.Items, item)
+			observe.Trim(item)
+			return nil
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	return list, nil
+}
+
+// within calls next for each member of the JSON object or array that comes next.
+func within(decoder kjson.Decoder, next func() error) error {
+	if _, err := decoder.Token(); err != nil {
+		return err
+	}
+	for decoder.More() {
+		if err := next(); err != nil {
+			return err
+		}
+	}
+	_, err := decoder.Token()
+	return err
+}

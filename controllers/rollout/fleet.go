@@ -1,0 +1,236 @@
+package rollout
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/view"
+	"github.com/capi-preflight/cluster-api-preflight/preflight"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
+)
+
+const (
+	// providerTimeout is for all the reads of one update that the cache cannot answer.
+	providerTimeout = 3 * time.Second
+	// rereadDelay is the wait before reading a cluster again whose provider could not be read.
+	rereadDelay = 10 * time.Second
+)
+
+// fleet holds the facts of the fleet: those from the cache, and the records that are known to be newer.
+type fleet struct {
+	view *view.Reader
+
+	policies map[client.ObjectKey]*v1alpha1.RolloutPolicy
+	clusters map[client.ObjectKey]*rollout.Cluster
+	// recordVersions has the resource version at which each pool's record was read.
+	recordVersions map[types.UID]string
+	// passedOver has, for each pool that could not be written, the time until which it is not tried again.
+	passedOver map[types.UID]time.Time
+	// reread has the time at which a cluster must be read again, even if nothing changes.
+	reread map[client.ObjectKey]time.Time
+	// unreadClusters and unreadPolicies are what an update has yet to read. They outlast a failure.
+	unreadClusters, unreadPolicies sets.Set[client.ObjectKey]
+}
+
+// version tells one spec of a policy from every other.
+type version struct {
+	uid        types.UID
+	generation int64
+}
+
+func versionOf(p *v1alpha1.RolloutPolicy) version {
+	if p == nil {
+		return version{}
+	}
+	return version{p.UID, p.Generation}
+}
+
+func newFleet(reader *view.Reader) *fleet {
+	return &fleet{
+		view: reader, policies: map[client.ObjectKey]*v1alpha1.RolloutPolicy{}, clusters: map[client.ObjectKey]*rollout.Cluster{},
+		recordVersions: map[types.UID]string{}, passedOver: map[types.UID]time.Time{}, reread: map[client.ObjectKey]time.Time{},
+		unreadClusters: sets.New[client.ObjectKey](), unreadPolicies: sets.New[client.ObjectKey](),
+	}
+}
+
+func (f *fleet) facts() ([]*v1alpha1.RolloutPolicy, []*rollout.Cluster) {
+	return slices.Collect(maps.Values(f.policies)), slices.Collect(maps.Values(f.clusters))
+}
+
+func (f *fleet) versions() map[client.ObjectKey]version {
+	versions := map[client.ObjectKey]version{}
+	for key, p := range f.policies {
+		versions[key] = versionOf(p)
+	}
+	return versions
+}
+
+func (f *fleet) nextRead() (first time.Time) {
+	for _, at := range f.reread {
+		first = preflight.Earliest(first, at)
+	}
+	return first
+}
+
+// update reads clusters and policies again, and reports whether any fact has changed. Afterwards every cluster of a policy has
+// been read with the same spec of it, or else a later stage could be seen before an earlier one.
+func (f *fleet) update(ctx context.Context, clusters, policies sets.Set[client.ObjectKey], now time.Time) (changed bool, err error) {
+	maps.Copy(f.unreadClusters, clusters)
+	maps.Copy(f.unreadPolicies, policies)
+	for key, at := range f.reread {
+		if !now.Before(at) {
+			f.unreadClusters.Insert(key)
+		}
+	}
+	for len(f.unreadClusters)+len(f.unreadPolicies) > 0 {
+		newPolicies, err := f.readPolicies(ctx)
+		if err != nil {
+			return false, err
+		}
+		newFacts, err := f.readClusters(ctx, now)
+		if err != nil {
+			return false, err
+		}
+		changed = changed || newPolicies || newFacts
+	}
+	return changed, nil
+}
+
+func (f *fleet) readPolicies(ctx context.Context) (changed bool, err error) {
+	stale := sets.New[client.ObjectKey]()
+	for key := range f.unreadPolicies {
+		p := &v1alpha1.RolloutPolicy{}
+		if err := f.view.Cache.Get(ctx, key, p); client.IgnoreNotFound(err) != nil {
+			return false, fmt.Errorf("reading RolloutPolicy %s: %w", key, err)
+		}
+		if versionOf(p) == versionOf(f.policies[key]) {
+			continue
+		}
+		if f.policies[key] != nil {
+			stale.Insert(key)
+		}
+		changed = true
+		delete(f.policies, key)
+		if p.UID != "" {
+			f.policies[key] = p
+			f.unreadClusters.Insert(f.view.SelectedClusters(ctx, p)...)
+		}
+	}
+	clear(f.unreadPolicies)
+	if len(stale) == 0 {
+		return changed, nil
+	}
+	for key, c := range f.clusters {
+		if slices.ContainsFunc(c.Stages, func(p rollout.Place) bool { return stale.Has(client.ObjectKeyFromObject(p.Policy)) }) {
+			f.unreadClusters.Insert(key)
+		}
+	}
+	return true, nil
+}
+
+func (f *fleet) readClusters(ctx context.Context, now time.Time) (changed bool, err error) {
+	keys := f.unreadClusters.UnsortedList()
+	read, errs := make([]*observe.Cluster, len(keys)), make([]error, len(keys))
+	deadline := time.Now().Add(providerTimeout)
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), parallelism, len(keys), func(i int) { read[i], errs[i] = f.view.Cached(ctx, keys[i], deadline) })
+	if err := errors.Join(errs...); err != nil {
+		return false, err
+	}
+	clear(f.unreadClusters)
+	for i, key := range keys {
+		changed = f.enter(key, read[i], now) || changed
+	}
+	return changed, nil
+}
+
+// enter takes in one cluster, which is nil if it is out of scope, and reports whether its facts have changed.
+func (f *fleet) enter(key client.ObjectKey, c *observe.Cluster, now time.Time) bool {
+	var facts *rollout.Cluster
+	if c != nil {
+		facts = rollout.Gather(c)
+	}
+	before := f.clusters[key]
+	delete(f.reread, key)
+	delete(f.clusters, key)
+	earlier := map[types.UID]*rollout.Member{}
+	for _, p := range cmp.Or(before, &rollout.Cluster{}).Members {
+		earlier[p.UID] = p
+	}
+	if facts != nil {
+		f.clusters[key] = facts
+		f.adoptPolicies(facts)
+		if until := c.Until(); !until.IsZero() {
+			f.rereadAt(key, until)
+		}
+		if c.Unwatched {
+			f.rereadAt(key, now.Add(rereadDelay))
+		}
+		for _, p := range facts.Members {
+			f.merge(key, p, earlier[p.UID], now)
+			delete(earlier, p.UID)
+		}
+	}
+	for uid := range earlier {
+		delete(f.recordVersions, uid)
+		delete(f.passedOver, uid)
+	}
+	return !reflect.DeepEqual(before, facts)
+}
+
+// adoptPolicies has a cluster's facts refer to the fleet's own copy of each policy, and notes any that is newer than that.
+func (f *fleet) adoptPolicies(c *rollout.Cluster) {
+	adopt := func(places []rollout.Place) {
+		for i, place := range places {
+			key := client.ObjectKeyFromObject(place.Policy)
+			if versionOf(f.policies[key]) == versionOf(place.Policy) {
+				places[i].Policy = f.policies[key]
+			} else {
+				f.unreadPolicies.Insert(key)
+				f.unreadClusters.Insert(c.Key)
+			}
+		}
+	}
+	adopt(c.Stages)
+	for _, p := range c.Members {
+		adopt(p.Stages)
+	}
+}
+
+// merge adds what the fleet knows of a pool to its facts from the cache. earlier is nil for a pool that is new to it.
+func (f *fleet) merge(cluster client.ObjectKey, p, earlier *rollout.Member, now time.Time) {
+	// The version is kept apart, so that a write which changes no fact brings no new plan.
+	resourceVersion := p.ResourceVersion
+	p.ResourceVersion = ""
+	if earlier != nil && newer(f.recordVersions[p.UID], resourceVersion) {
+		p.Record, p.ResumeAsked = earlier.Record, earlier.ResumeAsked
+	} else {
+		f.recordVersions[p.UID] = resourceVersion
+	}
+	// A MachineSet that Cluster API uses again does not show when the edit was made.
+	if earlier != nil && earlier.Template == p.Template {
+		p.Changed = earlier.Changed
+	} else if earlier != nil {
+		p.Changed = now
+	}
+	if until := f.passedOver[p.UID]; now.Before(until) {
+		p.ReadOnly = true
+		f.rereadAt(cluster, until)
+	}
+}
+
+func (f *fleet) rereadAt(cluster client.ObjectKey, at time.Time) {
+	f.reread[cluster] = preflight.Earliest(f.reread[cluster], at)
+}

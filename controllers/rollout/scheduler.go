@@ -1,0 +1,234 @@
+// Package rollout applies the rules of RolloutPolicy. Its scheduler, on the leader, keeps the facts of the whole fleet and is
+// the one writer of rollout records. Its reconcilers report what that has decided.
+package rollout
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/workqueue"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/events"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/loop"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/view"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/write"
+	"github.com/capi-preflight/cluster-api-preflight/preflight"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
+)
+
+// retryDelay is the wait after a failure. A pool that could not be written is passed over for passOverTime, so that it keeps no
+// other from its turn.
+const (
+	retryDelay   = time.Second
+	passOverTime = 10 * time.Second
+	parallelism  = 16
+)
+
+// Scheduler decides who may roll. It is a manager.Runnable, and so runs on the leader alone.
+type Scheduler struct {
+	View   *view.Reader
+	Writer write.Writer
+	Events events.Recorder
+	// Clusters and Policies are told of each one whose part of the plan has changed, and Guarded of each cluster whose
+	// earlier stages have.
+	Clusters, Policies, Guarded loop.Waker
+
+	// inbox guards what others hand in.
+	inbox           sync.Mutex
+	changedClusters sets.Set[client.ObjectKey]
+	changedPolicies sets.Set[client.ObjectKey]
+	signal          chan struct{}
+
+	published atomic.Pointer[published]
+	// The rest belongs to Start.
+	fleet *fleet
+	// confirmed says that the fleet has the last leader's writes, which the cache may not have had.
+	confirmed bool
+	// wakeAt is when the plan must be made again, even if no fact changes.
+	wakeAt time.Time
+}
+
+// published is the last plan. It is never changed.
+type published struct {
+	rollout.Plan
+	// policyVersions are those that it was made from.
+	policyVersions map[client.ObjectKey]version
+	earlier        map[client.ObjectKey][]preflight.EarlierStage
+}
+
+// SetupWithManager starts the scheduler, and the watches that feed it.
+func (s *Scheduler) SetupWithManager(loops loop.Factory) error {
+	s.changedClusters, s.changedPolicies, s.signal = sets.New[client.ObjectKey](), sets.New[client.ObjectKey](), make(chan struct{}, 1)
+	s.fleet = newFleet(s.View)
+	return errors.Join(loops.Manager.Add(s), loops.OnChange("rollout-facts", func(cluster client.ObjectKey) { s.note(&s.changedClusters, cluster) }))
+}
+
+func (s *Scheduler) note(changed *sets.Set[client.ObjectKey], key client.ObjectKey) {
+	s.inbox.Lock()
+	changed.Insert(key)
+	s.inbox.Unlock()
+	select {
+	case s.signal <- struct{}{}:
+	default:
+	}
+}
+
+func (s *Scheduler) take() (clusters, policies sets.Set[client.ObjectKey]) {
+	s.inbox.Lock()
+	defer s.inbox.Unlock()
+	clusters, policies = s.changedClusters, s.changedPolicies
+	s.changedClusters, s.changedPolicies = sets.New[client.ObjectKey](), sets.New[client.ObjectKey]()
+	return clusters, policies
+}
+
+// Start implements manager.Runnable.
+func (s *Scheduler) Start(ctx context.Context) error {
+	for {
+		if err := s.pass(ctx); err != nil && ctx.Err() == nil {
+			ctrl.LoggerFrom(ctx).Error(err, "Could not schedule rollouts")
+			s.wakeAt = s.View.Clock.Now()
+			// The signal would come at once during an outage of Cluster API's webhooks.
+			select {
+			case <-ctx.Done():
+			case <-time.After(retryDelay):
+			}
+		}
+		var alarm <-chan time.Time
+		if at := preflight.Earliest(s.wakeAt, s.fleet.nextRead()); !at.IsZero() {
+			alarm = time.After(at.Sub(s.View.Clock.Now()))
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-s.signal:
+		case <-alarm:
+		}
+	}
+}
+
+// pass makes a plan if anything has changed, and stores it.
+func (s *Scheduler) pass(ctx context.Context) error {
+	clusters, policies := s.take()
+	changed, err := s.fleet.update(ctx, clusters, policies, s.View.Clock.Now())
+	if due := !s.wakeAt.IsZero() && !s.View.Clock.Now().Before(s.wakeAt); err != nil || !changed && !due {
+		return err
+	}
+	// Storing a plan may make room under a limit, so it is made again until nothing is left to store.
+	for {
+		policies, clusters := s.fleet.facts()
+		plan := rollout.Schedule(policies, clusters, s.View.Clock.Now())
+		pending := unstored(plan)
+		if len(pending) == 0 {
+			s.wakeAt = plan.WakeAt
+			s.publish(plan, clusters)
+			return nil
+		}
+		if !s.confirmed {
+			if err := s.fleet.readRecords(ctx); err != nil {
+				return err
+			}
+			s.confirmed = true
+			continue
+		}
+		if err := s.store(ctx, pending); err != nil {
+			return err
+		}
+	}
+}
+
+// change is a record that has yet to be stored.
+type change struct {
+	cluster client.ObjectKey
+	rollout.Decision
+}
+
+func unstored(plan rollout.Plan) (changes []change) {
+	for cluster, decisions := range plan.Members {
+		for _, d := range decisions {
+			if !d.Member.ReadOnly && (d.Member.ResumeAsked || d.Record.String() != d.Member.Record.String()) {
+				changes = append(changes, change{cluster, d})
+			}
+		}
+	}
+	return changes
+}
+
+// store writes with no lock on the object, whose status changes all through a rollout. No one else writes the record, and it
+// names the template that it is about.
+func (s *Scheduler) store(ctx context.Context, changes []change) error {
+	written, errs := make([]*metav1.PartialObjectMetadata, len(changes)), make([]error, len(changes))
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), parallelism, len(changes), func(i int) {
+		c := changes[i]
+		values := map[string]string{v1alpha1.RolloutAnnotation: c.Record.String()}
+		if c.Member.ResumeAsked {
+			values[v1alpha1.ResumeRolloutAnnotation] = ""
+		}
+		obj := &metav1.PartialObjectMetadata{
+			TypeMeta:   metav1.TypeMeta{APIVersion: c.Member.APIVersion, Kind: c.Member.Kind},
+			ObjectMeta: metav1.ObjectMeta{Namespace: c.Member.Namespace, Name: c.Member.Name, UID: c.Member.UID},
+		}
+		if errs[i] = write.Annotate(ctx, s.Writer, obj, values); errs[i] == nil {
+			s.Events.Record(ctx, obj, rollout.Events(c.Member.Ref, c.Member.Record, c.Record)...)
+			written[i] = obj
+		} else if stored, err := view.Stored(ctx, s.Writer.Live, obj); err == nil || apierrors.IsNotFound(err) {
+			// A write that failed may still have been made.
+			written[i] = stored
+		}
+	})
+	for i, c := range changes {
+		if written[i] == nil {
+			s.confirmed = false
+		} else {
+			s.fleet.learn(c.cluster, written[i])
+		}
+		if errs[i] != nil {
+			s.fleet.passOver(c.cluster, c.Member, s.View.Clock.Now().Add(passOverTime))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// publish makes a plan known, and wakes whoever has something new to report.
+func (s *Scheduler) publish(plan rollout.Plan, clusters []*rollout.Cluster) {
+	next := &published{Plan: plan, policyVersions: s.fleet.versions(), earlier: map[client.ObjectKey][]preflight.EarlierStage{}}
+	minors := rollout.MinorsOf(clusters)
+	for _, c := range clusters {
+		next.earlier[c.Key] = minors.Before(c)
+	}
+	last := cmp.Or(s.published.Swap(next), &published{})
+	for _, c := range clusters {
+		if !slices.EqualFunc(last.Members[c.Key], plan.Members[c.Key], func(a, b rollout.Decision) bool {
+			return a.Member.UID == b.Member.UID && a.Member.Generation == b.Member.Generation && a.Condition == b.Condition
+		}) {
+			s.Clusters.Wake(c.Key)
+		}
+		if before, known := last.earlier[c.Key]; !known || !slices.Equal(before, next.earlier[c.Key]) {
+			s.Guarded.Wake(c.Key)
+		}
+	}
+	for key, status := range plan.Policies {
+		if last.policyVersions[key] != next.policyVersions[key] || !reflect.DeepEqual(last.Policies[key], status) {
+			s.Policies.Wake(key)
+		}
+	}
+}
+
+func (s *Scheduler) plan() *published { return cmp.Or(s.published.Load(), &published{}) }
+
+// EarlierStages returns the stages whose minor a cluster's control plane may not pass, if the scheduler has seen the cluster.
+func (s *Scheduler) EarlierStages(cluster client.ObjectKey) (stages []preflight.EarlierStage, known bool) {
+	stages, known = s.plan().earlier[cluster]
+	return stages, known
+}

@@ -1,0 +1,56 @@
+package webhooks
+
+import (
+	"cmp"
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/admit"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/view"
+	"github.com/capi-preflight/cluster-api-preflight/preflight"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/hook"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/upgrade"
+)
+
+// validateTopology guards a ClusterClass cluster, on the one edit that starts its upgrade.
+func (w Handlers) validateTopology(ctx context.Context, review admit.Review[clusterv1.Cluster]) (preflight.Decision, error) {
+	to, raised := upgrade.RaisesMinor(review.Old.Spec.Topology.Version, review.New.Spec.Topology.Version)
+	if !raised {
+		return preflight.Decision{}, nil
+	}
+	q := upgradeOf(client.ObjectKeyFromObject(review.New))
+	q.Written = review.New
+	return w.decideOnUpgrade(ctx, q, func(c *observe.Cluster) preflight.Decision { return upgrade.JudgeUpgrade(c, to) })
+}
+
+// warnOfDeferral warns of what it will cost that an edit of a topology defers a pool, and of an apply that undoes that.
+func (w Handlers) warnOfDeferral(ctx context.Context, review admit.Review[clusterv1.Cluster]) (preflight.Decision, error) {
+	if d := upgrade.JudgeApply(review.Old, review.New); review.FieldManager() == "kubectl-client-side-apply" && len(d.Warnings) > 0 {
+		return d, nil
+	}
+	return w.View.Decide(ctx, view.Query{Cluster: client.ObjectKeyFromObject(review.New), Written: review.New}, upgrade.JudgeDeferrals)
+}
+
+// recordApprover records who approves a version in advance, on a Cluster or a MachineDeployment. A move brings the record along: it creates
+// both while the Cluster is paused.
+func (w Handlers) recordApprover(ctx context.Context, review admit.Review[metav1.PartialObjectMetadata]) (preflight.Decision, error) {
+	var written client.Object = &clusterv1.MachineDeployment{}
+	if review.Kind.Kind == "Cluster" {
+		written = &clusterv1.Cluster{}
+	}
+	if err := utiljson.Unmarshal(review.Object.Raw, written); err != nil {
+		return preflight.Decision{}, err
+	}
+	q := view.Query{Cluster: observe.ClusterKey(written), Written: written, EvenIfPaused: review.Old != nil}
+	return w.View.Decide(ctx, q, func(*observe.Cluster) preflight.Decision {
+		annotations := review.New.GetAnnotations()
+		hook.RecordApprovers(cmp.Or(review.Old, &metav1.PartialObjectMetadata{}).GetAnnotations(), annotations, review.UserInfo.Username)
+		review.New.SetAnnotations(annotations)
+		return preflight.Decision{Holds: true}
+	})
+}

@@ -1,0 +1,89 @@
+package webhooks
+
+import (
+	"context"
+	"errors"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/admit"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/view"
+	"github.com/capi-preflight/cluster-api-preflight/preflight"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/upgrade"
+)
+
+// validateControlPlane guards a control plane of any provider.
+func (w Handlers) validateControlPlane(ctx context.Context, review admit.Review[unstructured.Unstructured]) (preflight.Decision, error) {
+	before, _, _ := unstructured.NestedString(review.Old.Object, "spec", "version")
+	after, _, _ := unstructured.NestedString(review.New.Object, "spec", "version")
+	to, raised := upgrade.RaisesMinor(before, after)
+	if !raised || !w.View.Scope.InNamespace(review.Namespace) {
+		return preflight.Decision{}, nil
+	}
+	cluster, found, err := w.Providers.ClusterOf(ctx, review.New)
+	if !found {
+		return preflight.Decision{}, err
+	}
+	q := upgradeOf(cluster)
+	q.StoredControlPlane = review.Old
+	return w.decideOnUpgrade(ctx, q, func(c *observe.Cluster) preflight.Decision {
+		// The annotation may come in the very write that it forces.
+		c.ControlPlane.ForcedTo = review.New.GetAnnotations()[v1alpha1.ForceUpgradeAnnotation]
+		return upgrade.JudgeControlPlane(c, to)
+	})
+}
+
+// upgradeOf is the query for a minor upgrade. That is rare and cannot be undone, and what blocks or forces
+// it is often applied in the same breath. So all that people edit is read fresh. A pause only delays an
+// upgrade, and is no way around the guard.
+func upgradeOf(cluster client.ObjectKey) view.Query {
+	return view.Query{Cluster: cluster, EvenIfPaused: true, FreshControlPlane: true, Fresh: func(c *observe.Cluster) []client.Object {
+		objects := []client.Object{c.Object}
+		for _, pool := range c.Pools {
+			objects = append(objects, pool.Object)
+		}
+		for _, mp := range c.MachinePools {
+			objects = append(objects, mp)
+		}
+		return objects
+	}}
+}
+
+// decideOnUpgrade asks a rule about an upgrade, with the cluster's earlier stages filled in.
+func (w Handlers) decideOnUpgrade(ctx context.Context, q view.Query, rule func(*observe.Cluster) preflight.Decision) (preflight.Decision, error) {
+	var failure error
+	d, err := w.View.Decide(ctx, q, func(c *observe.Cluster) preflight.Decision {
+		c.EarlierStages, failure = w.earlierStages(ctx, c)
+		return rule(c)
+	})
+	return d, errors.Join(err, failure)
+}
+
+// earlierStages reads the stages whose minor a cluster's control plane may not pass. Only the leader has a scheduler to ask, and
+// a minor upgrade is rare.
+func (w Handlers) earlierStages(ctx context.Context, c *observe.Cluster) ([]preflight.EarlierStage, error) {
+	if !rollout.Guards(c) {
+		return nil, nil
+	}
+	keys := sets.New[client.ObjectKey]()
+	for _, policy := range c.RolloutPolicies {
+		keys.Insert(w.View.SelectedClusters(ctx, policy)...)
+	}
+	var fleet []*rollout.Cluster
+	deadline := view.LiveDeadline(ctx)
+	for key := range keys {
+		other, err := w.View.Cached(ctx, key, deadline)
+		if err != nil {
+			return nil, err
+		}
+		if other != nil {
+			fleet = append(fleet, rollout.Gather(other))
+		}
+	}
+	return rollout.MinorsOf(fleet).Before(rollout.Gather(c)), nil
+}

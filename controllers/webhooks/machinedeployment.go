@@ -1,0 +1,65 @@
+package webhooks
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/admit"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/identity"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/view"
+	"github.com/capi-preflight/cluster-api-preflight/preflight"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/hold"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/hook"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/upgrade"
+)
+
+// validateKarpenterScale answers an increase of spec.replicas on a pool with Karpenter's label, which the webhook's
+// selector picks. A person, or an edit of anything else along with it, is not Karpenter.
+func (w Handlers) validateKarpenterScale(ctx context.Context, review admit.Review[clusterv1.MachineDeployment]) (preflight.Decision, error) {
+	before, rest := ptr.Deref(review.Old.Spec.Replicas, 0), review.Old.Spec
+	rest.Replicas = review.New.Spec.Replicas
+	if user := review.UserInfo.Username; !identity.IsServiceAccount(user) || w.Core.Is(user) || !equality.Semantic.DeepEqual(rest, review.New.Spec) {
+		return preflight.Decision{}, nil
+	}
+	return w.View.DecideOnPool(ctx, review.New, func(pool *observe.Pool) preflight.Decision { return hold.JudgeKarpenterScaleUp(pool, before) })
+}
+
+// warnOfMachineDeploymentEdit warns of a mistake.
+func (w Handlers) warnOfMachineDeploymentEdit(ctx context.Context, review admit.Review[clusterv1.MachineDeployment]) (preflight.Decision, error) {
+	return w.View.DecideOnPool(ctx, review.New, hold.JudgeEdit)
+}
+
+// keepRevision undoes Cluster API's blanking of a paused pool's revision.
+func (w Handlers) keepRevision(ctx context.Context, review admit.Review[clusterv1.MachineDeployment]) (preflight.Decision, error) {
+	return w.View.DecideOnPool(ctx, review.New, func(pool *observe.Pool) preflight.Decision {
+		if revision := review.Old.Annotations[clusterv1.RevisionAnnotation]; upgrade.NeedsRevision(pool) && revision != "" {
+			metav1.SetMetaDataAnnotation(&review.New.ObjectMeta, clusterv1.RevisionAnnotation, revision)
+		}
+		return preflight.Decision{}
+	})
+}
+
+// warnOfPause warns of what spec.paused will cost.
+func (w Handlers) warnOfPause(ctx context.Context, review admit.Review[clusterv1.MachineDeployment]) (preflight.Decision, error) {
+	return w.View.DecideOnPool(ctx, review.New, upgrade.JudgePause)
+}
+
+// keepPausedHooks keeps a pool selected by the hooks for paused pools, in the very write that resumes it. A short
+// pause is over before the reconciler can record it.
+func (w Handlers) keepPausedHooks(ctx context.Context, review admit.Review[clusterv1.MachineDeployment]) (preflight.Decision, error) {
+	md := review.New
+	return w.View.Decide(ctx, view.Query{Cluster: observe.ClusterKey(md), Written: md, EvenIfPaused: true}, func(c *observe.Cluster) preflight.Decision {
+		pool := c.Pool(observe.RefTo(md))
+		selected := !pool.Deleting() && hook.HasPausedHooks(pool)
+		if selected {
+			metav1.SetMetaDataAnnotation(&md.ObjectMeta, v1alpha1.WasPausedAnnotation, "true")
+		}
+		return preflight.Decision{Holds: selected}
+	})
+}

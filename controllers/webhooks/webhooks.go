@@ -1,0 +1,58 @@
+// Package webhooks has one file for each resource that we admit. A handler says what must be read fresh, and asks a rule.
+//
+// A write by Cluster API shows that its controller is at work, whatever pause we know of. So it is always judged.
+package webhooks
+
+import (
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/admit"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/authors"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/identity"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/provider"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/view"
+)
+
+// Handlers answer admission requests.
+type Handlers struct {
+	View      *view.Reader
+	Providers *provider.Watches
+	Client    client.Client
+	Signer    authors.Signer
+	// Core is Cluster API's identity, and Self our own user name.
+	Core identity.ServiceAccount
+	Self string
+}
+
+// Register serves every path in config/webhook. One whose gate is off admits everything.
+func (w Handlers) Register(s admit.Server) {
+	on := w.View.Options.Gates
+
+	admit.Mutate(s, "machine", admit.If(on.Hooks, w.addHooks))
+	// One call serves two gates, since each call costs every new Machine a round trip.
+	admit.Validate(s, "machine-create", admit.All(admit.If(on.Hooks, w.confirmHooks), admit.If(on.Holds, w.validateCreation)))
+	admit.Validate(s, "machine-delete", admit.If(on.Holds || on.Rollouts, w.validateRemediation))
+
+	admit.Mutate(s, "machineset", admit.If(on.Holds || on.Rollouts, w.mutateMachineSet))
+	admit.Validate(s, "machineset-edit", admit.If(on.Holds, w.warnOfMachineSetEdit))
+	admit.Validate(s, "scale", admit.If(on.Holds, w.validateScale))
+	admit.Validate(s, "machinepool-edit", admit.If(on.Holds, w.validateMachinePool))
+
+	admit.Mutate(s, "machinedeployment", admit.If(on.UpgradeGuard, w.keepRevision))
+	admit.Mutate(s, "machinedeployment-resume", admit.If(on.Hooks, w.keepPausedHooks))
+	admit.Validate(s, "machinedeployment-scale", admit.If(on.Holds, w.validateKarpenterScale))
+	admit.Validate(s, "machinedeployment-edit", admit.If(on.Holds, w.warnOfMachineDeploymentEdit))
+	admit.Validate(s, "machinedeployment-pause", admit.If(on.UpgradeGuard, w.warnOfPause))
+
+	admit.Validate(s, "controlplane", admit.If(on.UpgradeGuard, w.validateControlPlane))
+	admit.Validate(s, "cluster", admit.If(on.UpgradeGuard, w.validateTopology))
+	admit.Validate(s, "cluster-defer", admit.If(on.UpgradeGuard || on.Rollouts, w.warnOfDeferral))
+	admit.Mutate(s, "approval", admit.If(on.Hooks, w.recordApprover))
+
+	// Our own resources are checked whatever the gates, since one may be turned on later.
+	admit.Mutate(s, "machinehook", w.Signer.Sign)
+	admit.Validate(s, "machinehook", w.validateMachineHook)
+	admit.Validate(s, "preflightpolicy", w.validatePreflightPolicy)
+	admit.Validate(s, "rolloutpolicy", w.validateRolloutPolicy)
+	admit.Mutate(s, "preflightoverride", w.mutateOverride)
+}

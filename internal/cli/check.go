@@ -1,0 +1,150 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/cli-runtime/pkg/printers"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-preflight/cluster-api-preflight/preflight/declared"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/manifest"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
+)
+
+// checkOptions are the flags of check.
+type checkOptions struct {
+	paths, exclude, base []string
+	baseRef              string
+	live, strict         bool
+}
+
+func (a *app) checkCommand() *cobra.Command {
+	var o checkOptions
+	cmd := &cobra.Command{
+		Use:   "check -f FILE|DIR|- [--base FILE|DIR | --base-ref GIT_REF | --live]",
+		Short: "Run the checks on manifests, or on the change that they make",
+		Long: fmt.Sprintf(`Run the checks on the versions that manifests declare. With a base, judge the step from that, as the
+management cluster would, and say what it sets off. Only --live needs a cluster.
+
+It exits with 0 if all passes, 1 if a check fails or the change would be refused, and 2 if some input could not
+be judged or there was nothing to check. It reads at most %d MiB.`, manifest.MaxBytes>>20),
+		Args: cobra.NoArgs,
+		PreRunE: func(cmd *cobra.Command, args []string) error {
+			if o.live {
+				return a.connect(cmd, args)
+			}
+			a.namespace = cmp.Or(*a.kube.Namespace, metav1.NamespaceDefault)
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.check(cmd.Context(), o) },
+	}
+	flags := cmd.Flags()
+	flags.StringArrayVarP(&o.paths, "filename", "f", nil, "A file, a directory with all below it, or - for standard input; may be repeated")
+	flags.StringArrayVar(&o.base, "base", nil, "The state before the change, in the same forms; may be repeated")
+	flags.StringVar(&o.baseRef, "base-ref", "", "Take the state before from the same paths at this Git commit")
+	flags.BoolVar(&o.live, "live", false, "Take the state before from the management cluster")
+	flags.StringArrayVar(&o.exclude, "exclude", nil, "Leave out the files and directories that match this, such as charts or '*.tmpl.yaml'; may be repeated")
+	flags.BoolVar(&o.strict, "strict", false, "Exit with 2 if any pool was not judged, or a file is encrypted")
+	cobra.CheckErr(cmd.MarkFlagRequired("filename"))
+	cmd.MarkFlagsMutuallyExclusive("base", "base-ref", "live")
+	a.addChecksFlag(cmd)
+	a.addOutputFlag(cmd, markdownFormat, githubFormat)
+	return cmd
+}
+
+// memoryLimit makes the garbage collector work harder, before garbage takes a large input past 1 GiB.
+const memoryLimit = 850 << 20
+
+func (a *app) check(ctx context.Context, o checkOptions) error {
+	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), memoryLimit))
+	input, err := a.load(o.paths, o.exclude)
+	if err != nil {
+		return err
+	}
+	report := newCheckReport(input)
+	// The base may add to the input what it only refers to.
+	keys := input.Snapshot.Clusters()
+	base, err := a.readBase(ctx, o, input, report)
+	if err != nil {
+		return err
+	}
+	if err := a.judge(ctx, keys, input, base, report); err != nil {
+		return err
+	}
+	report.conclude(o.strict)
+
+	if err := a.show(report); err != nil {
+		return err
+	}
+	for _, problem := range report.Problems {
+		fmt.Fprintln(a.ErrOut, "Error:", printers.EscapeTerminal(problem))
+	}
+	switch {
+	case len(report.Problems) > 0:
+		return exitCode(exitError)
+	case report.Failed+report.Refused > 0:
+		return exitCode(exitFailedCheck)
+	}
+	return nil
+}
+
+func (a *app) load(paths, exclude []string) (*manifest.Input, error) {
+	input := manifest.New(a.namespace)
+	input.Exclude, input.FleetNamespace = exclude, a.fleetNamespace
+	return input, input.Load(paths, a.In)
+}
+
+// judge is given a nil base for the state alone.
+func (a *app) judge(ctx context.Context, keys []client.ObjectKey, input *manifest.Input, base readSide, report *checkReport) error {
+	read, err := a.declaredReader(input.Snapshot)
+	if err != nil {
+		return err
+	}
+	var minors rollout.Minors
+	if base != nil {
+		if minors, err = minorsOf(ctx, keys, read); err != nil {
+			return err
+		}
+	}
+	for _, key := range keys {
+		after, err := read(ctx, key)
+		if err != nil {
+			return err
+		}
+		var before declared.Side
+		if base != nil {
+			if before, err = base(ctx, key); err != nil {
+				return err
+			}
+		}
+		if before.Cluster == nil || before.Missing {
+			report.addPools(declared.State(after.Cluster))
+			continue
+		}
+		after.EarlierStages = minors.Before(rollout.Gather(after.Cluster))
+		step, pools := declared.Change(before, after)
+		report.addStep(step)
+		report.addPools(pools)
+	}
+	return nil
+}
+
+// minorsOf goes by the end of the change. A GitOps tool tries a later stage again until the earlier ones have arrived.
+func minorsOf(ctx context.Context, keys []client.ObjectKey, read readSide) (rollout.Minors, error) {
+	var fleet []*rollout.Cluster
+	for _, key := range keys {
+		c, err := read(ctx, key)
+		if err != nil {
+			return nil, err
+		}
+		if len(c.RolloutPolicies) > 0 {
+			fleet = append(fleet, rollout.Gather(c.Cluster))
+		}
+	}
+	return rollout.MinorsOf(fleet), nil
+}

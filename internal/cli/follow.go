@@ -1,0 +1,41 @@
+package cli
+
+import (
+	"context"
+	"time"
+
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+)
+
+// follow prints a report on one cluster, or on all for "". For as long as describe asks for more, it prints it again on every change.
+func (a *app) follow(ctx context.Context, name string, describe func([]*observe.Cluster, *listing) (r report, more bool, err error)) error {
+	for last := ""; ; {
+		clusters, listed, err := a.observe(ctx, name)
+		if last != "" && ctx.Err() != nil {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		r, more, err := describe(clusters, listed)
+		if err != nil {
+			return err
+		}
+		text, err := a.render(r)
+		if err != nil {
+			return err
+		}
+		if text != last {
+			if last != "" && a.output != "json" {
+				a.printf("--- # %s\n", time.Now().Format(time.TimeOnly))
+			}
+			a.printf("%s", text)
+		}
+		last = text
+		if !more {
+			return nil
+		}
+		if err := listed.changed(ctx); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,199 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/internal/probe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/hold"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
+)
+
+func (a *app) overrideCommand() *cobra.Command {
+	var (
+		spec   v1alpha1.PreflightOverrideSpec
+		checks []string
+		length time.Duration
+	)
+	cmd := &cobra.Command{
+		Use:               "override CLUSTER --for DURATION --reason TEXT",
+		Short:             "Lift the checks that hold a cluster's pools, for a limited time",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: a.completeNames("Cluster"),
+		PersistentPreRunE: a.connect,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if length <= 0 || length > v1alpha1.MaxOverrideTime {
+				return errors.New("--for must be more than 0 and at most 168h, which is 7 days")
+			}
+			for _, name := range checks {
+				spec.Checks = append(spec.Checks, v1alpha1.Check(name))
+			}
+			spec.ClusterName, spec.PoolName, spec.Expires = args[0], withoutType(spec.PoolName), metav1.NewTime(time.Now().Add(length))
+			return a.override(cmd.Context(), spec)
+		},
+	}
+	cmd.Flags().StringVar(&spec.PoolName, "pool", "", "Only this pool")
+	cmd.Flags().StringSliceVar(&checks, "checks", nil, "The checks to lift, or RolloutPolicy (default: the checks that hold now)")
+	cmd.Flags().DurationVar(&length, "for", 0, "How long it lasts, such as 2h")
+	cmd.Flags().StringVar(&spec.Reason, "reason", "", "Why, for whoever sees it later")
+	cobra.CheckErr(errors.Join(cmd.MarkFlagRequired("for"), cmd.MarkFlagRequired("reason")))
+
+	list := &cobra.Command{
+		Use:   "list [CLUSTER]",
+		Short: "List the overrides, expired ones too",
+		Args:  cobra.MaximumNArgs(1),
+		RunE:  func(cmd *cobra.Command, args []string) error { return a.listOverrides(cmd.Context(), optional(args)) },
+	}
+	a.addAllNamespacesFlag(list)
+	a.addOutputFlag(list)
+	cmd.AddCommand(list, &cobra.Command{
+		Use:   "end OVERRIDE|CLUSTER",
+		Short: "End an override, or all those of a cluster, by deleting it",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.endOverrides(cmd.Context(), withoutType(args[0]))
+		},
+	})
+	return cmd
+}
+
+func (a *app) override(ctx context.Context, spec v1alpha1.PreflightOverrideSpec) error {
+	clusters, _, err := a.observe(ctx, spec.ClusterName)
+	if err != nil {
+		return err
+	}
+	if a.manager.State == probe.Down {
+		return fmt.Errorf("the manager is down, and only it can act on an override; to release every hold and hook in the namespace: clusterctl preflight cleanup -n %s", a.namespace)
+	}
+	c := clusters[0]
+	pools := slices.DeleteFunc(slices.Clone(c.Pools), func(p *observe.Pool) bool { return spec.PoolName != "" && p.Object.GetName() != spec.PoolName })
+	if spec.PoolName != "" && len(pools) == 0 {
+		return fmt.Errorf("there is no pool %s in Cluster %s", spec.PoolName, spec.ClusterName)
+	}
+	if len(spec.Checks) == 0 {
+		spec.Checks = slices.DeleteFunc(preflight.Checks(), func(check v1alpha1.Check) bool {
+			return !slices.ContainsFunc(pools, func(p *observe.Pool) bool { return slices.Contains(hold.Liftable(p), check) })
+		})
+	}
+	if len(spec.Checks) == 0 {
+		return errors.Join(a.show(overrideReport{pools: pools}), errors.New("no check that an override can lift holds a pool now; to lift one ahead of time, name it with --checks"))
+	}
+	o := &v1alpha1.PreflightOverride{ObjectMeta: metav1.ObjectMeta{Namespace: a.namespace, GenerateName: spec.ClusterName + "-"}, Spec: spec}
+	if err := a.client.Create(ctx, o); err != nil {
+		return err
+	}
+	c.Overrides = append(c.Overrides, observe.OverrideOf(o))
+	return a.show(overrideReport{made: o, pools: pools})
+}
+
+// overrideReport says what an override has lifted, and what still blocks. made is nil if there was nothing to lift.
+type overrideReport struct {
+	made  *v1alpha1.PreflightOverride
+	pools []*observe.Pool
+}
+
+func (r overrideReport) print(p *page) {
+	if o := r.made; o != nil {
+		p.line("%s, lifts %s.", observe.OverrideOf(o), hold.SkipValue(o.Spec.Checks))
+		p.line("To end it sooner: clusterctl preflight override end -n %s %s", o.Namespace, o.Name)
+	}
+	for _, pool := range r.pools {
+		target := pool.Target()
+		verdict, builtIn := rollout.Verdict(target), hold.BuiltInFailures(target)
+		state := "this add-on does not hold it"
+		if verdict.Held() {
+			state = "still HELD"
+		}
+		p.line("\n%s (%d of %d Machines): %s", pool.Ref(), pool.Alive(), pool.Replicas(), state)
+		for _, result := range verdict.Results {
+			if result.Failed() {
+				p.result(result)
+			}
+		}
+		if verdict.Overridden() && pool.Outdated() && !verdict.Blocks(preflight.Replace) && !pool.RolloutsPaused() && !pool.OnDelete() {
+			p.line("  Note    Its rollout goes on too. To stop that: clusterctl preflight pause -n %s %s", pool.Ref().Namespace, pool.Ref().Name)
+		}
+		if reported := hold.ReportedFailures(target); len(reported) > 0 {
+			p.line("  Core    Cluster API's built-in checks block it, and are not ours to lift. This skips them, until you remove the annotation:")
+			p.line("          $ %s", hold.SkipBuiltIn(pool, reported))
+		} else if len(builtIn) > 0 {
+			p.line("  Core    Cluster API's built-in checks will block it too, unless they are off. They are not ours to lift. This skips them, until you remove the annotation:")
+			p.line("          $ %s", hold.SkipBuiltIn(pool, builtIn))
+		}
+	}
+}
+
+type overrideList struct {
+	Overrides []listedOverride `json:"overrides"`
+}
+
+type listedOverride struct {
+	preflight.Override
+	Namespace string `json:"namespace"`
+	Cluster   string `json:"cluster"`
+	InForce   bool   `json:"inForce"`
+}
+
+func (a *app) listOverrides(ctx context.Context, cluster string) error {
+	var stored v1alpha1.PreflightOverrideList
+	if err := a.client.List(ctx, &stored, client.InNamespace(a.namespace)); err != nil {
+		return err
+	}
+	list := overrideList{Overrides: []listedOverride{}}
+	for _, o := range stored.Items {
+		if cluster == "" || o.Spec.ClusterName == cluster {
+			list.Overrides = append(list.Overrides, listedOverride{observe.OverrideOf(&o), o.Namespace, o.Spec.ClusterName, time.Now().Before(o.End())})
+		}
+	}
+	return a.show(list)
+}
+
+func (l overrideList) print(p *page) {
+	if len(l.Overrides) == 0 {
+		p.line("There is no override.")
+		return
+	}
+	rows := [][]string{{"NAMESPACE", "NAME", "CLUSTER", "POOL", "CHECKS", "BY", "LEFT", "REASON"}}
+	for _, o := range l.Overrides {
+		left := "expired"
+		if o.InForce {
+			left = duration.HumanDuration(time.Until(o.Until))
+		}
+		rows = append(rows, []string{o.Namespace, o.Name, o.Cluster, cmp.Or(o.Pool, "all"), hold.SkipValue(o.Checks), o.By, left, preflight.Quote(o.Reason)})
+	}
+	p.table(rows)
+}
+
+// endOverrides takes a name for an override's before it takes it for a cluster's.
+func (a *app) endOverrides(ctx context.Context, name string) error {
+	var stored v1alpha1.PreflightOverrideList
+	if err := a.client.List(ctx, &stored, client.InNamespace(a.namespace)); err != nil {
+		return err
+	}
+	named := slices.ContainsFunc(stored.Items, func(o v1alpha1.PreflightOverride) bool { return o.Name == name })
+	ending := slices.DeleteFunc(stored.Items, func(o v1alpha1.PreflightOverride) bool {
+		return named && o.Name != name || !named && o.Spec.ClusterName != name
+	})
+	if len(ending) == 0 {
+		return fmt.Errorf("there is no override named %s, and none for a Cluster of that name", name)
+	}
+	for _, o := range ending {
+		if err := a.client.Delete(ctx, &o); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+		a.printf("PreflightOverride %s ended\n", o.Name)
+	}
+	return nil
+}

@@ -1,0 +1,170 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/feature"
+	"github.com/capi-preflight/cluster-api-preflight/internal/probe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/upgrade"
+)
+
+func (a *app) pauseCommand(pause bool) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "pause MACHINEDEPLOYMENT|-l SELECTOR",
+		Short:             "Keep a pool on its version while the control plane moves on",
+		Args:              a.objectOrSelector(1),
+		ValidArgsFunction: a.completeNames("MachineDeployment"),
+		PreRunE:           a.connect,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if a.selector.given() {
+				return a.setSelectedPaused(cmd.Context(), pause)
+			}
+			return a.setPaused(cmd.Context(), withoutType(args[0]), pause)
+		},
+	}
+	if !pause {
+		cmd.Use, cmd.Short = "resume MACHINEDEPLOYMENT|-l SELECTOR", "Let a paused pool roll"
+	}
+	a.addSelectorFlag(cmd)
+	a.addAllNamespacesFlag(cmd)
+	return cmd
+}
+
+// setSelectedPaused goes on after a pool that fails.
+func (a *app) setSelectedPaused(ctx context.Context, pause bool) error {
+	pools, err := a.selectedDeployments(ctx)
+	errs := []error{err}
+	for _, pool := range pools {
+		a.namespace = pool.Ref().Namespace
+		errs = append(errs, a.setPaused(ctx, pool.Ref().Name, pause))
+	}
+	return errors.Join(errs...)
+}
+
+func (a *app) setPaused(ctx context.Context, name string, pause bool) error {
+	md := &clusterv1.MachineDeployment{}
+	if err := a.client.Get(ctx, client.ObjectKey{Namespace: a.namespace, Name: name}, md); err != nil {
+		return fmt.Errorf("only a MachineDeployment can be paused or resumed: %w", err)
+	}
+	pool, err := a.observePool(ctx, md)
+	if err != nil {
+		return err
+	}
+	if pool.Managed() {
+		if err := retry.RetryOnConflict(retry.DefaultBackoff, func() error { return a.setDeferred(ctx, pool, pause) }); err != nil {
+			return err
+		}
+	}
+	// spec.paused would stall a topology, so there it is only ever cleared.
+	if pool.RolloutsPaused() != pause && (!pause || !pool.Managed()) {
+		if err := a.client.Patch(ctx, md, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"paused":%t}}`, pause))); err != nil {
+			return err
+		}
+	}
+
+	if pool, err = a.observePool(ctx, md); err != nil {
+		return err
+	}
+	if warning := upgrade.ShrinkWarning(pool); pause && warning != "" {
+		a.warn(warning)
+	}
+	switch {
+	case pause && pool.Managed() && pool.Outdated() && !pool.RolloutsPaused():
+		return a.confirmStop(ctx, pool)
+	case pause && pool.Managed():
+		a.printf("%s paused: the topology defers its upgrades\n", pool.Ref())
+	case pause:
+		a.printf("%s paused\n", pool.Ref())
+	case pool.Deferred():
+		return fmt.Errorf("%s is still kept back by %s on its own or an earlier entry of the topology; removing that resumes the later pools too",
+			pool.Ref(), clusterv1.ClusterTopologyHoldUpgradeSequenceAnnotation)
+	default:
+		a.printf("%s resumed\n", pool.Ref())
+	}
+	return nil
+}
+
+// stopTimeout is how long the manager has to report a pause.
+const stopTimeout = 10 * time.Second
+
+// confirmStop waits until the manager has stopped a ClusterClass pool's rollout. To Cluster API, a deferral is only about
+// the next version.
+func (a *app) confirmStop(ctx context.Context, pool *observe.Pool) error {
+	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, stopTimeout, true, func(ctx context.Context) (bool, error) {
+		if a.manager.State != probe.Unknown && !a.manager.Gates[feature.RolloutControl] || pool.Audited {
+			return false, context.Canceled
+		}
+		md := &clusterv1.MachineDeployment{}
+		err := a.client.Get(ctx, client.ObjectKeyFromObject(pool.Object), md)
+		reason := conditions.GetReason(md, v1alpha1.RolloutAdmittedCondition)
+		return reason == v1alpha1.PausedReason || reason == v1alpha1.HaltedReason, err
+	})
+	if wait.Interrupted(err) {
+		return fmt.Errorf("the topology defers the next upgrade of %s, but the rollout that is under way cannot be stopped: that needs a running manager with the feature gate %s, and not audit mode",
+			pool.Ref(), feature.RolloutControl)
+	}
+	if err == nil {
+		a.printf("%s paused: the topology defers its upgrades, and its rollout stops after the Machines that are being replaced\n", pool.Ref())
+	}
+	return err
+}
+
+func (a *app) observePool(ctx context.Context, md *clusterv1.MachineDeployment) (*observe.Pool, error) {
+	clusters, _, err := a.observe(ctx, md.Spec.ClusterName)
+	if err != nil {
+		return nil, err
+	}
+	if pool := clusters[0].Pool(observe.RefTo(md)); pool != nil {
+		return pool, nil
+	}
+	return nil, fmt.Errorf("%s has gone", observe.RefTo(md))
+}
+
+// setDeferred edits the pool's entry in the topology. The patch replaces the list of entries, so it
+// starts from the untyped Cluster, which has the fields of a newer Cluster API too.
+func (a *app) setDeferred(ctx context.Context, pool *observe.Pool, deferred bool) error {
+	cluster := &unstructured.Unstructured{}
+	cluster.SetGroupVersionKind(clusterv1.GroupVersion.WithKind("Cluster"))
+	if err := a.client.Get(ctx, pool.Cluster.Key, cluster); err != nil {
+		return err
+	}
+	patch := client.MergeFromWithOptions(cluster.DeepCopy(), client.MergeFromWithOptimisticLock{})
+	field, _, _ := unstructured.NestedFieldNoCopy(cluster.Object, "spec", "topology", "workers", "machineDeployments")
+	entries, _ := field.([]any)
+	i := slices.IndexFunc(entries, func(entry any) bool { return entry.(map[string]any)["name"] == pool.TopologyName() })
+	if i < 0 {
+		return fmt.Errorf("the topology has no entry %q", pool.TopologyName())
+	}
+
+	entry := entries[i].(map[string]any)
+	path := []string{"metadata", "annotations", clusterv1.ClusterTopologyDeferUpgradeAnnotation}
+	if deferred {
+		if err := unstructured.SetNestedField(entry, v1alpha1.StopRollout, path...); err != nil {
+			return err
+		}
+		return a.client.Patch(ctx, cluster, patch)
+	}
+	// The schema refuses an empty metadata, so each map that is left empty goes too.
+	for unstructured.RemoveNestedField(entry, path...); len(path) > 1; {
+		path = path[:len(path)-1]
+		if left, _, _ := unstructured.NestedMap(entry, path...); len(left) == 0 {
+			unstructured.RemoveNestedField(entry, path...)
+		}
+	}
+	return a.client.Patch(ctx, cluster, patch)
+}

@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/feature"
+	"github.com/capi-preflight/cluster-api-preflight/internal/probe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/hook"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
+)
+
+func (a *app) rolloutCommand() *cobra.Command {
+	var (
+		watch, wait bool
+		timeout     time.Duration
+	)
+	status := &cobra.Command{
+		Use:   "status",
+		Short: "Show the progress of each RolloutPolicy, stage by stage",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.rolloutStatus(cmd.Context(), watch, wait, timeout)
+		},
+	}
+	status.Flags().BoolVarP(&watch, "watch", "w", false, "Print again whenever something changes")
+	status.Flags().BoolVar(&wait, "wait", false, "Watch, and exit with 0 when all is done or with 1 on a halt")
+	status.Flags().DurationVar(&timeout, "timeout", 0, "With --wait, give up after this long and exit with 2")
+	a.addAllNamespacesFlag(status)
+	a.addOutputFlag(status)
+
+	resume := &cobra.Command{
+		Use:               "resume [MACHINEDEPLOYMENT]",
+		Short:             "End the halt of a pool, or of every halted pool, and try again",
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: a.completeNames("MachineDeployment"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.resumeRollouts(cmd.Context(), withoutType(optional(args)))
+		},
+	}
+	a.addAllNamespacesFlag(resume)
+
+	cmd := &cobra.Command{Use: "rollout", Short: "Follow and resume the rollouts that a RolloutPolicy orders", PersistentPreRunE: a.connect}
+	cmd.AddCommand(status, resume)
+	return cmd
+}
+
+func (a *app) rolloutStatus(ctx context.Context, watch, wait bool, timeout time.Duration) error {
+	ctx, cancel := withTimeout(ctx, timeout)
+	defer cancel()
+	var last rollout.Report
+	err := a.follow(ctx, "", func(clusters []*observe.Cluster, _ *listing) (report, bool, error) {
+		if a.manager.State == probe.Up && !a.manager.Gates[feature.RolloutControl] {
+			return nil, false, fmt.Errorf("the feature gate %s is off, so no rollout waits for its turn", feature.RolloutControl)
+		}
+		last = rollout.ReportOn(clusters)
+		if wait && len(last.Policies) == 0 {
+			return nil, false, errors.New("no RolloutPolicy selects a cluster here, so there is nothing to wait for")
+		}
+		return rolloutReport{last}, wait && !last.Done && !last.Halted || watch && !wait, nil
+	})
+	switch {
+	case err != nil || !wait || last.Done:
+		return err
+	case last.Halted:
+		return exitCode(exitFailedCheck)
+	}
+	return fmt.Errorf("the rollout is not done: %w", ctx.Err())
+}
+
+type rolloutReport struct{ rollout.Report }
+
+func (r rolloutReport) print(p *page) {
+	if len(r.Policies) == 0 {
+		p.line("No RolloutPolicy selects a cluster here.")
+	}
+	for i, policy := range r.Policies {
+		if i > 0 {
+			p.line("")
+		}
+		p.line("RolloutPolicy %s/%s, next window: %s", policy.Namespace, policy.Name, cmp.Or(policy.NextWindow, "not reported"))
+		for _, problem := range policy.Problems {
+			p.line("  Warning: %s", problem)
+		}
+		if len(policy.Upgrading) > 0 {
+			p.line("  Upgrading: Cluster %s", preflight.List(policy.Upgrading, ", "))
+		}
+		for _, stage := range policy.Stages {
+			printStage(p, stage)
+		}
+	}
+}
+
+func printStage(p *page, s *rollout.StageProgress) {
+	const width = 20
+	done := s.UpToDate + s.Soaking
+	all := done + s.Waiting + s.Rolling + s.Paused + s.Halted
+	filled := int(width * done / all)
+	p.line("  [%s%s] %s: %d of %s rolled", strings.Repeat("#", filled), strings.Repeat(".", width-filled), cmp.Or(s.Name, "all"), done, preflight.Count(int(all), "pool"))
+
+	var order []string
+	pools := map[string][]string{}
+	for _, pool := range s.Pools {
+		state := pool.Reason + ": " + pool.Message
+		if pools[state] == nil {
+			order = append(order, state)
+		}
+		pools[state] = append(pools[state], fmt.Sprintf("%s/%s (%d of %d Machines)", pool.Namespace, pool.Name, pool.UpToDate, pool.Replicas))
+	}
+	for _, state := range order {
+		p.line("      %s", state)
+		p.line("        %s", preflight.List(pools[state], "\n        "))
+	}
+}
+
+func (a *app) resumeRollouts(ctx context.Context, name string) error {
+	clusters, _, err := a.observe(ctx, "")
+	if err != nil {
+		return err
+	}
+	resumed := 0
+	for _, c := range clusters {
+		for _, pool := range c.Pools {
+			if progress := rollout.ProgressOf(pool); progress == nil || !progress.Halted || name != "" && progress.Name != name {
+				continue
+			}
+			if err := a.annotate(ctx, pool.Object.DeepCopyObject().(client.Object), v1alpha1.ResumeRolloutAnnotation, new("")); err != nil {
+				return err
+			}
+			a.printf("%s goes on with its rollout\n", pool.Ref())
+			for _, h := range hook.PendingOn(pool) {
+				if h.Point.OnNewMachine() && !h.Started.IsZero() && h.State != "Running" {
+					a.printf("  Its hook %s still blocks. To run it again: clusterctl preflight hook retry -n %s machine/%s %[1]s\n", h.Hook, h.On.Namespace, h.On.Name)
+				}
+			}
+			resumed++
+		}
+	}
+	if resumed == 0 {
+		return fmt.Errorf("no %s is halted by its own Machines; `rollout status` names the pool that others wait for", strings.TrimSpace("MachineDeployment "+name))
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+// Package hold has the rules for what a verdict does to a pool: which writes are changed or refused,
+// and what the pool's conditions say.
+package hold
+
+import (
+	"fmt"
+	"strconv"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/preflight"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/owned"
+)
+
+// JudgeWrite changes a write to a MachineSet. It is given the MachineSet as part of its cluster and as the object to change, both
+// as the write would leave them, and the replicas that are stored.
+func JudgeWrite(set *observe.Set, ms *clusterv1.MachineSet, stored int32) preflight.Decision {
+	limit, asked := limitOf(set), set.Size().Replicas
+	replicas, held := limit.replicas(stored, asked), isHeld(set)
+	d := preflight.Decision{Holds: held || limit.waits}
+
+	// Kept replicas already stop a rollout, but a real scale-down passes, and must delete Machines and not update them in place.
+	// In a pool that only waits, a move that has been ordered already goes on.
+	stopsMove := metav1.HasAnnotation(ms.ObjectMeta, clusterv1.MachineSetMoveMachinesToMachineSetAnnotation) &&
+		(limit.held || limit.waits && (replicas < stored || set.Size().Alive <= replicas))
+	if stopsMove {
+		delete(ms.Annotations, clusterv1.MachineSetMoveMachinesToMachineSetAnnotation)
+		d.Holds = true
+	}
+	// This may be a scale-down that the cache has yet to see. Cluster API retries a write that was refused, but not one whose
+	// replicas were kept.
+	if limit.held && replicas > asked {
+		d.RefusalIfUnconfirmed = "the pool is held, and its size could not be confirmed"
+	}
+
+	delete(ms.Annotations, v1alpha1.ReplicasAskedAnnotation)
+	if replicas != asked || stopsMove && limit.held {
+		ms.Spec.Replicas = &replicas
+		metav1.SetMetaDataAnnotation(&ms.ObjectMeta, v1alpha1.ReplicasAskedAnnotation, fmt.Sprint(asked))
+	}
+	annotate(ms, limit, held)
+	return d
+}
+
+// Update brings a MachineSet's annotations up to date between writes. Cluster API does not repeat a write that it has made until
+// the MachineSet changes, so the note of what it asked for is removed once it would get another answer.
+func Update(set *observe.Set, ms *clusterv1.MachineSet) {
+	limit, stored := limitOf(set), set.Size().Replicas
+	asked, err := strconv.ParseInt(ms.Annotations[v1alpha1.ReplicasAskedAnnotation], 10, 32)
+	if err != nil || !limit.held && !limit.waits || limit.replicas(stored, int32(asked)) != stored {
+		delete(ms.Annotations, v1alpha1.ReplicasAskedAnnotation)
+	}
+	annotate(ms, limit, isHeld(set))
+}
+
+// isHeld reports whether a MachineSet is kept from creating Machines.
+func isHeld(set *observe.Set) bool {
+	return set.Pool.Cluster.Gates().Holds && !set.Pool.Audited && set.Verdict().Blocks(preflight.Create)
+}
+
+// annotate sets the hold and the floor. Removing what an earlier release stored makes Cluster API ask again, and the floor stands meanwhile.
+func annotate(ms *clusterv1.MachineSet, l limit, held bool) {
+	owned.SetHeld(ms, held)
+	kept := metav1.HasAnnotation(ms.ObjectMeta, v1alpha1.ReplicasAskedAnnotation)
+	for _, key := range []string{v1alpha1.ReplicasFloorAnnotation, v1alpha1.ReplicasKeptAnnotation, v1alpha1.RolloutFloorAnnotation} {
+		kept = kept || metav1.HasAnnotation(ms.ObjectMeta, key)
+		delete(ms.Annotations, key)
+	}
+	if replicas := ptr.Deref(ms.Spec.Replicas, 0); replicas > 0 && l.set != l.set.Pool.Target() && (l.waits || l.held && kept) {
+		metav1.SetMetaDataAnnotation(&ms.ObjectMeta, v1alpha1.ReplicasFloorAnnotation, fmt.Sprint(replicas))
+	}
+}

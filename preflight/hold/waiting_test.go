@@ -1,0 +1,207 @@
+package hold_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/preflight"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/hold"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/hook"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
+	"github.com/capi-preflight/cluster-api-preflight/test/fixture"
+)
+
+// waiting returns a pool of three old Machines, whose new MachineSet has none.
+func waiting() (*fixture.World, *fixture.Pool) {
+	w := fixture.New("v1.31.1")
+	w.Add(&v1alpha1.RolloutPolicy{ObjectMeta: fixture.Meta("policy")})
+	p := w.Pool("w", "v1.31.0", 3)
+	p.Roll("v1.31.1", 0)
+	return w, p
+}
+
+func record(p *fixture.Pool, r rollout.Record) {
+	r.Template = observe.TemplateOf(p.MD, fixture.Now)
+	p.MD.Annotations[v1alpha1.RolloutAnnotation] = r.String()
+}
+
+// surge gives the new MachineSet a Machine.
+func surge(p *fixture.Pool) *clusterv1.Machine {
+	p.Sets[1].Spec.Replicas = new(*p.Sets[1].Spec.Replicas + 1)
+	p.Fill(p.Sets[1], 1)
+	return p.Machines[len(p.Machines)-1]
+}
+
+func starting(m *clusterv1.Machine) *clusterv1.Machine {
+	fixture.SetCondition(m, clusterv1.MachineAvailableCondition, metav1.ConditionFalse, clusterv1.MachineNotReadyReason, "")
+	fixture.SetCondition(m, clusterv1.MachineDeletingCondition, metav1.ConditionFalse, clusterv1.MachineNotDeletingReason, "")
+	return m
+}
+
+// Cluster API is made to ask for the most: no old Machine, and nine new ones.
+func TestWhatAWaitingPoolsMachineSetsMayHave(t *testing.T) {
+	type world = *fixture.World
+	for name, test := range map[string]struct {
+		change            func(world, *fixture.Pool)
+		outdated, current int32
+	}{
+		"nothing":                              {func(world, *fixture.Pool) {}, 3, 0},
+		"an admission":                         {func(_ world, p *fixture.Pool) { record(p, rollout.Record{Granted: true}) }, 0, 9},
+		"an admission whose window has closed": {func(_ world, p *fixture.Pool) { record(p, rollout.Record{Granted: true, Until: fixture.Now}) }, 3, 0},
+		"an admission, and a deferral": {func(_ world, p *fixture.Pool) {
+			record(p, rollout.Record{Granted: true})
+			p.Manage("v1.31.1", clusterv1.ClusterTopologyDeferUpgradeAnnotation)
+		}, 3, 0},
+		"the gate off":   {func(w world, _ *fixture.Pool) { w.Options.Gates.Rollouts = false }, 0, 9},
+		"OnDelete":       {func(_ world, p *fixture.Pool) { fixture.OnDelete(p.MD) }, 0, 9},
+		"a teardown":     {func(w world, _ *fixture.Pool) { fixture.Delete(w.Cluster) }, 0, 9},
+		"growth":         {func(_ world, p *fixture.Pool) { p.MD.Spec.Replicas = new(int32(5)) }, 3, 2},
+		"a scale-down":   {func(_ world, p *fixture.Pool) { p.MD.Spec.Replicas = new(int32(2)) }, 2, 0},
+		"a sick Machine": {func(_ world, p *fixture.Pool) { fixture.MarkUnhealthy(p.Machines[0]) }, 2, 1},
+		"one that its health check spares": {func(_ world, p *fixture.Pool) {
+			fixture.MarkUnhealthy(p.Machines[0])
+			conditions.Delete(p.Machines[0], clusterv1.MachineOwnerRemediatedCondition)
+		}, 3, 0},
+		"Machines that a move has left no status": {func(_ world, p *fixture.Pool) {
+			for _, m := range p.Machines {
+				m.Status = clusterv1.MachineStatus{}
+			}
+		}, 3, 0},
+		"a Machine that the cache lacks":  {func(w world, p *fixture.Pool) { w.Remove(p.Machines[0]); p.Sets[0].Status.Replicas = new(int32(3)) }, 3, 0},
+		"a replacement that is starting":  {func(_ world, p *fixture.Pool) { starting(surge(p)) }, 3, 1},
+		"a replacement that is available": {func(_ world, p *fixture.Pool) { surge(p) }, 2, 1},
+		"a surge that a hold has kept empty": {func(w world, p *fixture.Pool) {
+			p.Sets[1].Spec.Replicas = new(int32(1))
+			w.Upgrading("v1.31.0", "v1.31.1")
+		}, 3, 0},
+		"a loss that the old set cannot refill": {func(_ world, p *fixture.Pool) {
+			fixture.Delete(p.Machines[0])
+			p.Sets[0].Annotations[v1alpha1.HoldAnnotationPrefix+"x"] = ""
+		}, 2, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, p := waiting()
+			test.change(w, p)
+			for i, want := range []int32{test.outdated, test.current} {
+				ms, asked := p.Sets[i].DeepCopy(), int32(9*i)
+				stored := *ms.Spec.Replicas
+				ms.Spec.Replicas, p.Sets[i].Spec.Replicas = &asked, &asked
+				hold.JudgeWrite(p.ReadSet(i), ms, stored)
+				p.Sets[i].Spec.Replicas = &stored
+				NewWithT(t).Expect(*ms.Spec.Replicas).To(Equal(want), ms.Name)
+			}
+			trimmed, whole := fixture.TrimmedAndWhole(w.Objects, w.Options)
+			NewWithT(t).Expect(trimmed).To(Equal(whole))
+		})
+	}
+}
+
+func TestClusterAPIIsWokenOnlyWhenItWouldGetAnotherAnswer(t *testing.T) {
+	g := NewWithT(t)
+	_, p := waiting()
+	p.Sets[1].Annotations[v1alpha1.ReplicasAskedAnnotation] = "1"
+	update := func(i int) map[string]string {
+		ms := p.Sets[i].DeepCopy()
+		hold.Update(p.ReadSet(i), ms)
+		return ms.Annotations
+	}
+	g.Expect(update(0)).To(HaveKeyWithValue(v1alpha1.ReplicasFloorAnnotation, "3"))
+	g.Expect(update(1)).To(HaveKey(v1alpha1.ReplicasAskedAnnotation))
+	fixture.MarkUnhealthy(p.Machines[0])
+	g.Expect(update(1)).NotTo(HaveKey(v1alpha1.ReplicasAskedAnnotation))
+}
+
+func TestAWaitBlocksOnlyReplacing(t *testing.T) {
+	_, p := waiting()
+	verdict := rollout.Verdict(p.Read().Target())
+	NewWithT(t).Expect([]bool{verdict.Blocks(preflight.Create), verdict.Blocks(preflight.Remediate), verdict.Blocks(preflight.Replace)}).To(Equal([]bool{false, false, true}))
+	NewWithT(t).Expect(verdict.Findings()).To(BeEmpty())
+}
+
+func TestAPreUpgradeHookWaitsForThePoolsTurnUnlessThePoolLacksAMachine(t *testing.T) {
+	g := NewWithT(t)
+	w, p := waiting()
+	w.Hook("approval", v1alpha1.PreUpgrade).Spec.Job = nil
+	ready := func() bool { return hook.PoolFacts(p.Read(), true).Pool.Ready }
+	g.Expect(rollout.Gather(w.Read()).Members[0]).To(And(HaveField("AwaitsApproval", true), HaveField("Held", false)))
+	g.Expect(ready()).To(BeFalse())
+	record(p, rollout.Record{Approving: true})
+	g.Expect(ready()).To(BeTrue())
+	record(p, rollout.Record{})
+	p.Sets[1].Spec.Replicas = new(int32(1))
+	g.Expect(ready()).To(BeTrue())
+}
+
+func TestOnlyANewMachineThatNeverWorkedIsKeptByAHalt(t *testing.T) {
+	g := NewWithT(t)
+	_, p := waiting()
+	m := surge(p)
+	fixture.MarkUnhealthy(starting(m))
+	refusal := func(r rollout.Record) string {
+		r.Started = fixture.Now.Add(-time.Minute)
+		record(p, r)
+		return hold.JudgeRemediation(p.ReadSet(1), m).Refusal
+	}
+	g.Expect(refusal(rollout.Record{})).To(BeEmpty(), "the first failure")
+	g.Expect(refusal(rollout.Record{Failures: []string{"earlier"}})).To(ContainSubstring("kept for diagnosis"))
+	g.Expect(refusal(rollout.Record{Halted: true})).To(ContainSubstring("rollout resume -n ns w"))
+	meta.FindStatusCondition(m.Status.Conditions, clusterv1.MachineAvailableCondition).LastTransitionTime = metav1.NewTime(fixture.Now)
+	g.Expect(refusal(rollout.Record{Halted: true})).To(BeEmpty(), "it has worked")
+}
+
+func TestAScheduleHookFailsAMachineOnlyUnderBlock(t *testing.T) {
+	g := NewWithT(t)
+	w, p := waiting()
+	m, run := surge(p), &preflight.Run{Point: v1alpha1.PreSchedule, Hook: "h", Started: fixture.Now, Outcome: preflight.TimedOut}
+	m.Annotations[v1alpha1.HookRunsAnnotation] = preflight.Runs{run}.String()
+	g.Expect(rollout.Gather(w.Read()).Members[0].Unhealthy).To(BeEmpty())
+	m.Annotations[run.Annotation()] = v1alpha1.HookOwner
+	g.Expect(rollout.Gather(w.Read()).Members[0].Unhealthy).To(ConsistOf(rollout.UnhealthyMachine{Machine: m.Name, Since: fixture.Now, Failed: true}))
+}
+
+func TestAReportIsNotDoneOnTheWordOfAnOldCondition(t *testing.T) {
+	g := NewWithT(t)
+	w, p := waiting()
+	report := func() rollout.Report { return rollout.ReportOn([]*observe.Cluster{w.Read()}) }
+	fixture.SetCondition(p.MD, v1alpha1.RolloutAdmittedCondition, metav1.ConditionTrue, v1alpha1.UpToDateReason, "")
+	g.Expect(report().Done).To(BeFalse())
+	g.Expect(report().Policies[0].Stages[0].Pools).To(ConsistOf(HaveField("Reason", rollout.UnreportedReason)))
+	record(p, rollout.Record{Halted: true})
+	g.Expect(report().Halted).To(BeTrue())
+	p.MD.Spec.Template.Spec.Version = "v1.31.2"
+	g.Expect(report().Halted).To(BeFalse(), "the halt was of another template")
+}
+
+func TestWhatEarlierReleasesStoredIsReplacedAndKeepsItsFloor(t *testing.T) {
+	for name, row := range map[string]struct {
+		pool         func() (*fixture.World, *fixture.Pool)
+		stored, want map[string]string
+	}{
+		"a hold of v0.1.0": {heldRollout, map[string]string{"replicas-kept": "true"}, map[string]string{"replicas-floor": "3"}},
+		"a hold of v0.2.0": {heldRollout, map[string]string{"replicas-kept": "true", "replicas-floor": "3"}, map[string]string{"replicas-floor": "3"}},
+		"a wait of v0.2.0": {waiting, map[string]string{"replicas-asked": "2", "rollout-floor": "3"}, map[string]string{"replicas-asked": "2", "replicas-floor": "3"}},
+	} {
+		_, p := row.pool()
+		ms := p.Sets[0]
+		for key, value := range row.stored {
+			ms.Annotations[v1alpha1.Group+"/"+key] = value
+		}
+		hold.Update(p.ReadSet(0), ms)
+		found := map[string]string{}
+		for key, value := range ms.Annotations {
+			if key, ours := strings.CutPrefix(key, v1alpha1.Group+"/"); ours && key != "held" {
+				found[key] = value
+			}
+		}
+		NewWithT(t).Expect(found).To(Equal(row.want), name)
+	}
+}
