@@ -38,11 +38,8 @@ func (u Upgrade) ObstaclesTo(to Version) []Obstacle {
 
 func (u Upgrade) stagesBehind(to Version) (found []Obstacle) {
 	for _, stage := range u.EarlierStages {
-		if oldest, err := ParseVersion(stage.Oldest); err == nil && oldest.Major == to.Major && oldest.Minor < to.Minor {
-			found = append(found, Obstacle{
-				Reason: v1alpha1.EarlierStageBehindReason, On: stage.Policy, Version: stage.Oldest,
-				Message: fmt.Sprintf("the earlier stage %s of %s has a control plane at %s; upgrade that stage first", stage.Name, stage.Policy, stage.Oldest),
-			})
+		if behind := stage.Behind(to); behind != "" {
+			found = append(found, Obstacle{Reason: v1alpha1.EarlierStageBehindReason, On: stage.Policy, Version: stage.Oldest, Message: behind})
 		}
 	}
 	return found
@@ -120,7 +117,7 @@ func (u Upgrade) remedy(w Workers) string {
 		return fmt.Sprintf("the kubelet of Machine %s is older than the Machine's version, so raising that again will not help: "+
 			"make the image or the bootstrap install that version, and then replace the Machine", List(w.LaggingKubelets, ", "))
 	case w.RollingTo != "":
-		return "it is rolling to " + w.RollingTo + ", so wait for that"
+		return "it has a rollout to " + w.RollingTo + ", so wait for that"
 	case w.Follows:
 		return "Cluster API would not roll it sooner, so upgrade in smaller steps"
 	case err == nil && w.Facts != nil && Ahead(w.Facts.Pool.Version, span.Goal()):

@@ -16,6 +16,7 @@ type Override struct {
 	Checks []v1alpha1.Check `json:"checks"`
 	By     string           `json:"requestedBy"`
 	Reason string           `json:"reason,omitempty"`
+	Since  time.Time        `json:"since,omitzero"`
 	Until  time.Time        `json:"until"`
 }
 

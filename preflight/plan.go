@@ -18,7 +18,7 @@ type Step struct {
 	Managed bool `json:"managed,omitempty"`
 	// Automatic says that the topology takes the step by itself.
 	Automatic bool `json:"automatic,omitempty"`
-	// UnderWay says that the step has begun, and needs only to be waited for.
+	// UnderWay says that the step's edit has been made, so that it needs only to be waited for.
 	UnderWay bool `json:"underWay,omitempty"`
 	// LaggingKubelets names the pool's Machines whose kubelets run an older minor than they declare.
 	// A new version in the template will not move those unless their image follows it.

@@ -20,6 +20,8 @@ type Rollout struct {
 	Abandoned bool
 	// Wait is set while the pool has Machines to replace, and its turn has not come.
 	Wait *Wait
+	// Halted says that the MachineSet has the template of a halted rollout, from which no Machine may be made.
+	Halted bool
 }
 
 // Wait is why a rollout waits for its turn, in the words of the RolloutAdmitted condition.
@@ -54,6 +56,11 @@ func rolloutHolds(f Facts) []Result {
 		r.Check = v1alpha1.PreUpgradeHook
 		results = append(results, r)
 	}
+	if f.Rollout.Halted {
+		r := lasting(v1alpha1.HaltedReason, "the rollout of this template is halted; the pool's %s condition has the cause and the way out", v1alpha1.RolloutAdmittedCondition)
+		r.Check = v1alpha1.RolloutPolicyCheck
+		results = append(results, r)
+	}
 	if wait := f.Rollout.Wait; wait != nil {
 		results = append(results, Result{
 			Check: v1alpha1.RolloutPolicyCheck, Status: Fail, Reason: wait.Reason, Blocks: []Action{Replace}, Message: wait.Message,
@@ -74,7 +81,7 @@ func waitsForPreUpgradeHooks(f Facts) Result {
 	if f.Rollout.HookFailed {
 		end = "one has failed, and this clears when it is retried or skipped"
 	}
-	r := temporary(PreUpgradeHookReason, "the rollout to %s waits for its PreUpgrade hooks (%s), and meanwhile the pool cannot grow or heal; %s",
+	r := temporary(PreUpgradeHookReason, "the rollout to %s waits for its PreUpgrade hooks (%s); %s",
 		f.Version, List(names, ", "), end)
 	r.Check, r.Lasting, r.Commands = v1alpha1.PreUpgradeHook, f.Rollout.HookFailed, commands
 	return r

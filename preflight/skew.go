@@ -1,6 +1,8 @@
 package preflight
 
-import "fmt"
+import (
+	"fmt"
+)
 
 // MaxSkew is how many minors a kubelet may be behind its API server.
 const MaxSkew = 3
@@ -48,7 +50,7 @@ func skew(f Facts, rule skewRule) Result {
 	case fits(finalWorker, final) && f.Topology.StoppedBy != "" && !fits(worker, cp.Goal()):
 		return f.Topology.stopped(found)
 	case fits(finalWorker, final):
-		return temporary(reason, "%s; this clears with the upgrade to %s that is under way", found, final)
+		return temporary(reason, "%s; this clears with the upgrade to %s", found, final)
 	}
 
 	var r Result

@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 )
 
@@ -20,8 +21,22 @@ type Upgrade struct {
 type EarlierStage struct {
 	Policy Ref
 	Name   string
-	// Oldest is the oldest minor that one of its control planes runs.
+	// Oldest is the oldest minor that one of its control planes runs, or UnknownMinor.
 	Oldest string
+}
+
+// UnknownMinor stands for the minor of a control plane that cannot be read.
+const UnknownMinor = "unknown"
+
+// Behind says what keeps a later stage from taking a version, or is empty.
+func (s EarlierStage) Behind(to Version) string {
+	switch oldest, err := ParseVersion(s.Oldest); {
+	case err != nil:
+		return fmt.Sprintf("the earlier stage %s of %s has a control plane whose version cannot be read; put that right first", s.Name, s.Policy)
+	case oldest.Major == to.Major && oldest.Minor < to.Minor:
+		return fmt.Sprintf("the earlier stage %s of %s has a control plane at %s; upgrade that stage first", s.Name, s.Policy, s.Oldest)
+	}
+	return ""
 }
 
 // Workers is a pool, a MachinePool, or a Machine that is in neither.

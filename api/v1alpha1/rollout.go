@@ -3,11 +3,16 @@ package v1alpha1
 const (
 	// RolloutAnnotation on a MachineDeployment records whether it may roll, its soak and its failures, in JSON.
 	RolloutAnnotation = Group + "/rollout"
-	// ResumeRolloutAnnotation on a MachineDeployment ends its halt, and is then removed.
+	// ResumeRolloutAnnotation on a MachineDeployment ends its halt, or any other wait that only a person can end. It is then removed.
 	ResumeRolloutAnnotation = Group + "/resume-rollout"
 	// StopRollout as the value of Cluster API's defer-upgrade annotation also stops a rollout that is under way, whether
 	// or not a policy selects the pool.
 	StopRollout = "stop-rollout"
+	// UpgradeConcurrencyAnnotation is on a Cluster while we have raised Cluster API's annotation of that name. The value is the
+	// user's own, or HeldUnset.
+	UpgradeConcurrencyAnnotation = Group + "/upgrade-concurrency"
+	// LiftedChecksAnnotation on a MachineSet lists the names that we have added to its skip-preflight-checks annotation.
+	LiftedChecksAnnotation = Group + "/lifted-checks"
 )
 
 // RolloutPolicyCheck keeps a pool from replacing healthy Machines before its turn. It is in a verdict only meanwhile.
@@ -35,11 +40,21 @@ const (
 	WaitingForPoolsReason = "WaitingForPools"
 	// WaitingForClustersReason means that other clusters come first.
 	WaitingForClustersReason = "WaitingForClusters"
-	// HaltedReason means that Machines have failed, in this pool or in one before it.
+	// WaitingForControlPlaneReason means that its control plane comes first.
+	WaitingForControlPlaneReason = "WaitingForControlPlane"
+	// HeldReason means that its turn has come, and that a check or a PreUpgrade hook holds it.
+	HeldReason = "Held"
+	// NoMachinesReason means that it has no Machine on which its change could pass.
+	NoMachinesReason = "NoMachines"
+	// PolicyMissingReason means that a policy which governed it has gone.
+	PolicyMissingReason = "PolicyMissing"
+	// StalledReason means that it may roll, and that a step has taken longer than progressDeadlineSeconds.
+	StalledReason = "Stalled"
+	// HaltedReason means that the run is halted, at this member or at one before it.
 	HaltedReason = "Halted"
 )
 
-// EarlierStageBehindReason on Upgradeable means that a control plane of an earlier stage does not run the minor yet.
+// EarlierStageBehindReason on Upgradeable or RolloutAdmitted means that a control plane of an earlier stage does not run the minor yet.
 const EarlierStageBehindReason = "EarlierStageBehind"
 
 // NothingSelectedReason on a RolloutPolicy's Active condition means that it selects no pool.
@@ -56,8 +71,6 @@ const (
 	InOrderReason = "InOrder"
 	// PoliciesDisagreeReason means that another policy orders some pools the other way.
 	PoliciesDisagreeReason = "PoliciesDisagree"
-	// TopologyDisagreesReason means that a ClusterClass gives its pools a new version in another order.
-	TopologyDisagreesReason = "TopologyDisagrees"
 )
 
 // Reasons of a pool's events.
@@ -66,4 +79,5 @@ const (
 	RolloutEndedEvent   = "RolloutEnded"
 	RolloutHaltedEvent  = "RolloutHalted"
 	RolloutResumedEvent = "RolloutResumed"
+	RemediatedEvent     = "Remediated"
 )

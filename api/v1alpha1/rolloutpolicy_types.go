@@ -75,14 +75,16 @@ type Stage struct {
 
 // Halt says when a rollout has failed.
 type Halt struct {
-	// maxFailures is how many failed Machines of the new template halt a pool, and all that comes after it.
+	// maxFailures is how many failures of one member halt the run. Fewer do if all its new Machines have failed, or if the
+	// failed ones keep it from going on.
 	// +optional
 	// +kubebuilder:default=2
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=1000
 	MaxFailures int32 `json:"maxFailures,omitempty"`
 
-	// progressDeadlineSeconds is how long such a Machine may be unavailable before it counts as failed.
+	// progressDeadlineSeconds is how long such a Machine may be unavailable before it counts as failed. Failures
+	// count for at least as long after a member has rolled, and a drain that takes longer is reported as stalled.
 	// +optional
 	// +kubebuilder:default=1800
 	// +kubebuilder:validation:Minimum=1
@@ -142,7 +144,7 @@ type RolloutPolicySpec struct {
 	// settleSeconds is how long a change waits before it may roll, so that edits which are applied together are
 	// put in order.
 	// +optional
-	// +kubebuilder:default=30
+	// +kubebuilder:default=300
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=2147483647
 	SettleSeconds *int32 `json:"settleSeconds,omitempty"`
@@ -151,17 +153,18 @@ type RolloutPolicySpec struct {
 	// +optional
 	// +kubebuilder:default={}
 	Halt Halt `json:"halt,omitempty,omitzero"`
+
+	// historyLimit is how many RolloutRuns are kept.
+	// +optional
+	// +kubebuilder:default=10
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=100
+	HistoryLimit int32 `json:"historyLimit,omitempty"`
 }
 
 // StageStatus counts the pools of one stage by their state.
 type StageStatus struct {
-	// clusterStage is the name of the cluster stage. It is empty for the clusters that match none.
-	// +optional
-	ClusterStage string `json:"clusterStage,omitempty"`
-
-	// poolStage is the name of the pool stage, likewise.
-	// +optional
-	PoolStage string `json:"poolStage,omitempty"`
+	StagePosition `json:",inline"`
 
 	// upToDate counts the pools that have nothing to replace.
 	// +optional

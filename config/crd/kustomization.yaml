@@ -4,4 +4,5 @@ resources:
 - bases/preflight.cluster.x-k8s.io_preflightpolicies.yaml
 - bases/preflight.cluster.x-k8s.io_machinehooks.yaml
 - bases/preflight.cluster.x-k8s.io_rolloutpolicies.yaml
+- bases/preflight.cluster.x-k8s.io_rolloutruns.yaml
 - bases/preflight.cluster.x-k8s.io_preflightoverrides.yaml

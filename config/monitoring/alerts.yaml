@@ -50,6 +50,12 @@ groups:
     annotations:
       summary: The rollout of pool {{ $labels.cluster_namespace }}/{{ $labels.pool }} is halted, and so is all that comes after it.
       runbook: docs/runbook.md#preflightrollouthalted
+  - alert: PreflightRolloutStalled
+    expr: max by (cluster_namespace, cluster_name, pool) (capi_preflight_rollout_state{reason="Stalled"})
+    labels: {severity: warning}
+    annotations:
+      summary: The rollout of pool {{ $labels.cluster_namespace }}/{{ $labels.pool }} is past its deadline, and all that comes after it waits.
+      runbook: docs/runbook.md#preflightrolloutstalled
   - alert: PreflightRolloutWaitingTooLong
     expr: count by (reason) (max by (cluster_namespace, pool, reason) (capi_preflight_rollout_wait_seconds{reason!~"Paused|InFreeze|Halted"}) > 14 * 86400)
     for: 5m

@@ -115,3 +115,18 @@ tests:
       exp_annotations:
         summary: Some rollouts have waited for over two weeks, with the reason WaitingForClusters.
         runbook: docs/runbook.md#preflightrolloutwaitingtoolong
+- interval: 1m
+  input_series:
+  - series: 'capi_preflight_rollout_state{cluster_namespace="ns",cluster_name="a",pool="w",reason="Stalled"}'
+    values: _ _ 1x10
+  - series: 'capi_preflight_rollout_state{cluster_namespace="ns",cluster_name="a",pool="fine",reason="Rolling"}'
+    values: 1x12
+  alert_rule_test:
+  - {alertname: PreflightRolloutStalled, eval_time: 1m}
+  - alertname: PreflightRolloutStalled
+    eval_time: 3m
+    exp_alerts:
+    - exp_labels: {cluster_namespace: ns, cluster_name: a, pool: w, severity: warning}
+      exp_annotations:
+        summary: The rollout of pool ns/w is past its deadline, and all that comes after it waits.
+        runbook: docs/runbook.md#preflightrolloutstalled

@@ -72,11 +72,22 @@ rules:
 - apiGroups:
   - cluster.x-k8s.io
   resources:
-  - clusters
+  - clusterclasses
   - machinepools
   verbs:
   - get
   - list
+  - watch
+- apiGroups:
+  - cluster.x-k8s.io
+  resources:
+  - clusters
+  - machinedeployments
+  - machinesets
+  verbs:
+  - get
+  - list
+  - patch
   - watch
 - apiGroups:
   - cluster.x-k8s.io
@@ -91,10 +102,9 @@ rules:
 - apiGroups:
   - cluster.x-k8s.io
   resources:
-  - machinedeployments
   - machines
-  - machinesets
   verbs:
+  - delete
   - get
   - list
   - patch
@@ -135,3 +145,14 @@ rules:
   - rolloutpolicies/status
   verbs:
   - patch
+- apiGroups:
+  - preflight.cluster.x-k8s.io
+  resources:
+  - rolloutruns
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - update
+  - watch

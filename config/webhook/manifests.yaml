@@ -105,6 +105,20 @@ webhooks:
   timeoutSeconds: 5
   sideEffects: None
   admissionReviewVersions: [v1]
+# Names the author of each decision in a run, and keeps the rest of it as the manager wrote it.
+- name: rolloutrun.mutate.preflight.cluster.x-k8s.io
+  clientConfig:
+    service: {name: webhook-service, namespace: system, path: /mutate-rolloutrun}
+  rules:
+  - {apiGroups: [preflight.cluster.x-k8s.io], apiVersions: [v1alpha1], resources: [rolloutruns], operations: [CREATE, UPDATE]}
+  matchConditions:
+  - name: spec-changed
+    expression: >-
+      oldObject == null || object.spec != oldObject.spec
+  failurePolicy: Fail
+  timeoutSeconds: 5
+  sideEffects: None
+  admissionReviewVersions: [v1]
 # Signs a hook whose writer may create Jobs. It is called again if another webhook changes the hook.
 - name: machinehook.mutate.preflight.cluster.x-k8s.io
   clientConfig:

@@ -1,17 +1,20 @@
-// Package hold applies the rules of preflight/hold between writes: it sets and lifts holds, reports them, and has Cluster API ask
-// again for replicas that it would now get.
+// Package hold applies the rules of preflight/hold between writes: it sets and lifts holds, reports them, has Cluster API ask
+// again for replicas that it would now get, and grows and heals the pools that wait.
 package hold
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/klog/v2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/events"
@@ -45,11 +48,15 @@ func (r *Reconciler) SetupWithManager(loops loop.Factory) error {
 // Reconcile brings one cluster up to date.
 func (r *Reconciler) Reconcile(ctx context.Context, c *view.Cluster, outcome *loop.Outcome) error {
 	// Machines wait on the holds and nothing waits on the reports, so every MachineSet is updated first.
+	if err := c.Refresh(ctx, hold.MustBeFreshForPass); err != nil || c.Paused() {
+		return err
+	}
 	var errs []error
 	for _, pool := range c.Pools {
 		for _, set := range writable(pool) {
 			errs = append(errs, r.updateSet(ctx, set))
 		}
+		errs = append(errs, r.remediate(ctx, pool, outcome))
 	}
 	// Each report wakes Cluster API's controllers too, so after a release the reports wait for the first Machine to be created.
 	_, justReleased := r.justReleased.Get(c.Key)
@@ -105,11 +112,28 @@ func writable(pool *observe.Pool) []*observe.Set {
 
 func (r *Reconciler) updateSet(ctx context.Context, set *observe.Set) error {
 	written, err := write.Patch(ctx, r.Writer, set.Object, func(ms *clusterv1.MachineSet) { hold.Update(set, ms) })
-	released := written && owned.Held(set.Object) && !set.Verdict().Blocks(preflight.Create)
+	released := written && owned.Held(set.Object) && !hold.Enforced(set).Held()
 	if released && set.Size().Alive < set.Size().Replicas {
 		r.justReleased.Set(set.Pool.Cluster.Key, nil, loop.BatchDelay)
 	}
 	return err
+}
+
+// remediate deletes the sick Machines of a pool that waits, unless they have changed since that was decided.
+func (r *Reconciler) remediate(ctx context.Context, pool *observe.Pool, outcome *loop.Outcome) error {
+	machines, next := hold.ToRemediate(pool)
+	if !next.IsZero() {
+		outcome.WakeAfter(next.Sub(pool.Cluster.Now))
+	}
+	for _, m := range machines {
+		if err := r.Writer.Client.Delete(ctx, m.DeepCopy(), client.Preconditions{UID: &m.UID, ResourceVersion: &m.ResourceVersion}); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("deleting the unhealthy Machine %s: %w", klog.KObj(m), err)
+		}
+		r.Events.Record(ctx, pool.Object, preflight.Event{
+			Reason: v1alpha1.RemediatedEvent, Message: "Deleted the unhealthy Machine " + m.Name + ", as Cluster API remediates no old MachineSet",
+		})
+	}
+	return nil
 }
 
 func (r *Reconciler) report(ctx context.Context, obj write.Conditioned, report hold.Report, machines int) error {

@@ -35,6 +35,8 @@ type fleet struct {
 
 	policies map[client.ObjectKey]*v1alpha1.RolloutPolicy
 	clusters map[client.ObjectKey]*rollout.Cluster
+	// runs has the last run of each policy.
+	runs map[client.ObjectKey]*v1alpha1.RolloutRun
 	// recordVersions has the resource version at which each pool's record was read.
 	recordVersions map[types.UID]string
 	// passedOver has, for each pool that could not be written, the time until which it is not tried again.
@@ -61,13 +63,13 @@ func versionOf(p *v1alpha1.RolloutPolicy) version {
 func newFleet(reader *view.Reader) *fleet {
 	return &fleet{
 		view: reader, policies: map[client.ObjectKey]*v1alpha1.RolloutPolicy{}, clusters: map[client.ObjectKey]*rollout.Cluster{},
-		recordVersions: map[types.UID]string{}, passedOver: map[types.UID]time.Time{}, reread: map[client.ObjectKey]time.Time{},
+		runs: map[client.ObjectKey]*v1alpha1.RolloutRun{}, recordVersions: map[types.UID]string{}, passedOver: map[types.UID]time.Time{}, reread: map[client.ObjectKey]time.Time{},
 		unreadClusters: sets.New[client.ObjectKey](), unreadPolicies: sets.New[client.ObjectKey](),
 	}
 }
 
-func (f *fleet) facts() ([]*v1alpha1.RolloutPolicy, []*rollout.Cluster) {
-	return slices.Collect(maps.Values(f.policies)), slices.Collect(maps.Values(f.clusters))
+func (f *fleet) facts() rollout.Fleet {
+	return rollout.Fleet{Policies: slices.Collect(maps.Values(f.policies)), Runs: f.runs, Clusters: slices.Collect(maps.Values(f.clusters))}
 }
 
 func (f *fleet) versions() map[client.ObjectKey]version {
@@ -116,7 +118,11 @@ func (f *fleet) readPolicies(ctx context.Context) (changed bool, err error) {
 		if err := f.view.Cache.Get(ctx, key, p); client.IgnoreNotFound(err) != nil {
 			return false, fmt.Errorf("reading RolloutPolicy %s: %w", key, err)
 		}
-		if versionOf(p) == versionOf(f.policies[key]) {
+		newRun, err := f.readRun(ctx, key)
+		if err != nil {
+			return false, err
+		}
+		if changed = changed || newRun; versionOf(p) == versionOf(f.policies[key]) {
 			continue
 		}
 		if f.policies[key] != nil {
@@ -178,6 +184,11 @@ func (f *fleet) enter(key client.ObjectKey, c *observe.Cluster, now time.Time) b
 		if c.Unwatched {
 			f.rereadAt(key, now.Add(rereadDelay))
 		}
+		for _, pool := range c.Pools {
+			if md := pool.Deployment; md != nil && md.Spec.Rollout.After.After(now) {
+				f.rereadAt(key, md.Spec.Rollout.After.Time)
+			}
+		}
 		for _, p := range facts.Members {
 			f.merge(key, p, earlier[p.UID], now)
 			delete(earlier, p.UID)
@@ -224,6 +235,9 @@ func (f *fleet) merge(cluster client.ObjectKey, p, earlier *rollout.Member, now 
 		p.Changed = earlier.Changed
 	} else if earlier != nil {
 		p.Changed = now
+	}
+	if due := p.SlowAt(); due.After(now) {
+		f.rereadAt(cluster, due)
 	}
 	if until := f.passedOver[p.UID]; now.Before(until) {
 		p.ReadOnly = true

@@ -49,7 +49,7 @@ func (f *fleet) passOver(cluster client.ObjectKey, pool *rollout.Member, until t
 	f.edit(cluster, pool.UID, func(p *rollout.Member) { p.ReadOnly = true })
 }
 
-// readRecords learns the record of every member.
+// readRecords learns the record of every member. A run is written only if it has not changed, and so needs no such care.
 func (f *fleet) readRecords(ctx context.Context) error {
 	clusters, kinds := map[types.UID]client.ObjectKey{}, sets.New[metav1.TypeMeta]()
 	for key, c := range f.clusters {

@@ -21,7 +21,7 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
 )
 
-// Reconciler reports what each pool waits for. From a pool that is not governed, as none is with the gate off, it removes all that
+// Reconciler reports what each pool waits for, and keeps a topology from stranding those that wait. From a pool that is not governed, as none is with the gate off, it removes all that
 // the scheduler has left.
 type Reconciler struct {
 	Writer    write.Writer
@@ -42,7 +42,10 @@ func (r *Reconciler) SetupWithManager(loops loop.Factory) error {
 
 // Reconcile brings one cluster up to date.
 func (r *Reconciler) Reconcile(ctx context.Context, c *view.Cluster, outcome *loop.Outcome) error {
-	var errs []error
+	_, err := write.Patch(ctx, r.Writer, c.Object, func(cluster *clusterv1.Cluster) {
+		owned.RaiseConcurrency(cluster, rollout.RaisesConcurrency(c.Cluster))
+	})
+	errs := []error{err}
 	decisions := r.Scheduler.plan().Members[c.Key]
 	for _, pool := range c.Pools {
 		errs = append(errs, r.eraseCopies(ctx, pool))
@@ -71,6 +74,14 @@ func (r *Reconciler) eraseCopies(ctx context.Context, pool *observe.Pool) error 
 func (r *Reconciler) reconcilePool(ctx context.Context, pool *observe.Pool, decisions []rollout.Decision, outcome *loop.Outcome) error {
 	md := pool.Deployment
 	var due []metav1.Condition
+	if written, err := write.Patch(ctx, r.Writer, md, func(md *clusterv1.MachineDeployment) {
+		// With the gate on, the scheduler removes the record.
+		if rollout.FollowTopology(pool, md); !pool.Governed() && !pool.Recorded() {
+			owned.Erase(md, feature.RolloutControl)
+		}
+	}); written || err != nil {
+		return err
+	}
 	if pool.Governed() {
 		i := slices.IndexFunc(decisions, func(d rollout.Decision) bool { return d.Member.UID == md.UID && d.Member.Generation == md.Generation })
 		// The scheduler has yet to see this edit, and wakes us when it has.
@@ -79,8 +90,6 @@ func (r *Reconciler) reconcilePool(ctx context.Context, pool *observe.Pool, deci
 		}
 		due = append(due, decisions[i].Condition)
 		measure(pool, decisions[i], outcome)
-	} else if written, err := write.Patch(ctx, r.Writer, md, func(md *clusterv1.MachineDeployment) { owned.Erase(md, feature.RolloutControl) }); written || err != nil {
-		return err
 	}
 	_, err := write.PatchStatus(ctx, r.Writer, md, func(md *clusterv1.MachineDeployment) {
 		write.SetConditions(md, due, owned.ConditionTypes(feature.RolloutControl)...)

@@ -18,6 +18,8 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/events"
@@ -34,6 +36,7 @@ const (
 	retryDelay   = time.Second
 	passOverTime = 10 * time.Second
 	parallelism  = 16
+	batchSize    = 4 * parallelism
 )
 
 // Scheduler decides who may roll. It is a manager.Runnable, and so runs on the leader alone.
@@ -72,7 +75,13 @@ type published struct {
 func (s *Scheduler) SetupWithManager(loops loop.Factory) error {
 	s.changedClusters, s.changedPolicies, s.signal = sets.New[client.ObjectKey](), sets.New[client.ObjectKey](), make(chan struct{}, 1)
 	s.fleet = newFleet(s.View)
-	return errors.Join(loops.Manager.Add(s), loops.OnChange("rollout-facts", func(cluster client.ObjectKey) { s.note(&s.changedClusters, cluster) }))
+	runs := ctrl.NewControllerManagedBy(loops.Manager).Named("rolloutrun").Watches(&v1alpha1.RolloutRun{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, run client.Object) []ctrl.Request {
+		return []ctrl.Request{{NamespacedName: client.ObjectKey{Namespace: run.GetNamespace(), Name: run.(*v1alpha1.RolloutRun).Spec.PolicyName}}}
+	})).Complete(reconcile.Func(func(_ context.Context, policy ctrl.Request) (ctrl.Result, error) {
+		s.note(&s.changedPolicies, policy.NamespacedName)
+		return ctrl.Result{}, nil
+	}))
+	return errors.Join(runs, loops.Manager.Add(s), loops.OnChange("rollout-facts", func(cluster client.ObjectKey) { s.note(&s.changedClusters, cluster) }))
 }
 
 func (s *Scheduler) note(changed *sets.Set[client.ObjectKey], key client.ObjectKey) {
@@ -118,31 +127,39 @@ func (s *Scheduler) Start(ctx context.Context) error {
 	}
 }
 
-// pass makes a plan if anything has changed, and stores it.
+// pass makes a plan if anything has changed, and stores it. Storing may make room under a limit, so the plan is made again until
+// nothing is left to store. That goes in batches, between which the facts are brought up to date, so that a halt never waits for
+// the records of a whole fleet.
 func (s *Scheduler) pass(ctx context.Context) error {
-	clusters, policies := s.take()
-	changed, err := s.fleet.update(ctx, clusters, policies, s.View.Clock.Now())
-	if due := !s.wakeAt.IsZero() && !s.View.Clock.Now().Before(s.wakeAt); err != nil || !changed && !due {
-		return err
-	}
-	// Storing a plan may make room under a limit, so it is made again until nothing is left to store.
-	for {
-		policies, clusters := s.fleet.facts()
-		plan := rollout.Schedule(policies, clusters, s.View.Clock.Now())
-		pending := unstored(plan)
-		if len(pending) == 0 {
-			s.wakeAt = plan.WakeAt
-			s.publish(plan, clusters)
-			return nil
+	for due := !s.wakeAt.IsZero() && !s.View.Clock.Now().Before(s.wakeAt); ; due = true {
+		clusters, policies := s.take()
+		if changed, err := s.fleet.update(ctx, clusters, policies, s.View.Clock.Now()); err != nil || !changed && !due {
+			return err
 		}
-		if !s.confirmed {
+		facts := s.fleet.facts()
+		plan := rollout.Schedule(facts, s.View.Clock.Now())
+		pending := unstored(plan)
+		if !s.confirmed && len(pending) > 0 {
 			if err := s.fleet.readRecords(ctx); err != nil {
 				return err
 			}
 			s.confirmed = true
 			continue
 		}
-		if err := s.store(ctx, pending); err != nil {
+		s.wakeAt = plan.WakeAt
+		if replan, err := s.storeRuns(ctx, plan); err != nil {
+			ctrl.LoggerFrom(ctx).Error(err, "Could not record a run")
+			s.wakeAt = preflight.Earliest(s.wakeAt, s.View.Clock.Now().Add(passOverTime))
+		} else if replan {
+			continue
+		}
+		if len(pending) == 0 || pending[0].urgency() == 0 {
+			s.publish(plan, facts.Clusters)
+		}
+		if len(pending) == 0 {
+			return nil
+		}
+		if err := s.store(ctx, pending[:min(len(pending), batchSize)]); err != nil {
 			return err
 		}
 	}
@@ -154,14 +171,27 @@ type change struct {
 	rollout.Decision
 }
 
+// urgency puts first what stops a member, and then what lets one go.
+func (c change) urgency() int {
+	switch before := &c.Member.Record; {
+	case !c.Record.Granted && (before.Granted || before.Finishing != c.Record.Finishing) || c.Record.Halted != before.Halted:
+		return 2
+	case c.Record.Granted != before.Granted || c.Record.Approving != before.Approving:
+		return 1
+	}
+	return 0
+}
+
+// unstored returns the most urgent first.
 func unstored(plan rollout.Plan) (changes []change) {
 	for cluster, decisions := range plan.Members {
 		for _, d := range decisions {
-			if !d.Member.ReadOnly && (d.Member.ResumeAsked || d.Record.String() != d.Member.Record.String()) {
+			if !d.Member.ReadOnly && (d.Member.ResumeAsked || !d.Record.Equal(d.Member.Record)) {
 				changes = append(changes, change{cluster, d})
 			}
 		}
 	}
+	slices.SortFunc(changes, func(a, b change) int { return b.urgency() - a.urgency() })
 	return changes
 }
 
@@ -180,7 +210,7 @@ func (s *Scheduler) store(ctx context.Context, changes []change) error {
 			ObjectMeta: metav1.ObjectMeta{Namespace: c.Member.Namespace, Name: c.Member.Name, UID: c.Member.UID},
 		}
 		if errs[i] = write.Annotate(ctx, s.Writer, obj, values); errs[i] == nil {
-			s.Events.Record(ctx, obj, rollout.Events(c.Member.Ref, c.Member.Record, c.Record)...)
+			s.Events.Record(ctx, obj, rollout.Events(c.Member, c.Record)...)
 			written[i] = obj
 		} else if stored, err := view.Stored(ctx, s.Writer.Live, obj); err == nil || apierrors.IsNotFound(err) {
 			// A write that failed may still have been made.
@@ -203,9 +233,8 @@ func (s *Scheduler) store(ctx context.Context, changes []change) error {
 // publish makes a plan known, and wakes whoever has something new to report.
 func (s *Scheduler) publish(plan rollout.Plan, clusters []*rollout.Cluster) {
 	next := &published{Plan: plan, policyVersions: s.fleet.versions(), earlier: map[client.ObjectKey][]preflight.EarlierStage{}}
-	minors := rollout.MinorsOf(clusters)
 	for _, c := range clusters {
-		next.earlier[c.Key] = minors.Before(c)
+		next.earlier[c.Key] = plan.Minors.Before(c)
 	}
 	last := cmp.Or(s.published.Swap(next), &published{})
 	for _, c := range clusters {

@@ -61,6 +61,10 @@ func (w Handlers) decideOnUpgrade(ctx context.Context, q view.Query, rule func(*
 		c.EarlierStages, failure = w.earlierStages(ctx, c)
 		return rule(c)
 	})
+	// What could not be read would only have been one more obstacle.
+	if d.Refusal != "" {
+		return d, err
+	}
 	return d, errors.Join(err, failure)
 }
 
@@ -74,16 +78,16 @@ func (w Handlers) earlierStages(ctx context.Context, c *observe.Cluster) ([]pref
 	for _, policy := range c.RolloutPolicies {
 		keys.Insert(w.View.SelectedClusters(ctx, policy)...)
 	}
-	var fleet []*rollout.Cluster
+	var (
+		fleet []*rollout.Cluster
+		errs  []error
+	)
 	deadline := view.LiveDeadline(ctx)
 	for key := range keys {
 		other, err := w.View.Cached(ctx, key, deadline)
-		if err != nil {
-			return nil, err
-		}
-		if other != nil {
+		if errs = append(errs, err); other != nil {
 			fleet = append(fleet, rollout.Gather(other))
 		}
 	}
-	return rollout.MinorsOf(fleet).Before(rollout.Gather(c)), nil
+	return rollout.MinorsOf(fleet).Before(rollout.Gather(c)), errors.Join(errs...)
 }

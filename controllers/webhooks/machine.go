@@ -82,7 +82,7 @@ func (w Handlers) validateCreation(ctx context.Context, review admit.Review[clus
 		}
 		return preflight.Decision{}, nil
 	}
-	return w.View.DecideOnOwner(ctx, review.New, view.Query{FreshControlPlane: true, Fresh: freshForFirst(review.New)}, hold.JudgeCreation)
+	return w.View.DecideOnOwner(ctx, review.New, view.Query{FreshControlPlane: w.View.Options.Gates.Holds, Fresh: freshForFirst(review.New)}, hold.JudgeCreation)
 }
 
 // freshForFirst is for a MachineSet's first Machine. That begins a rollout, and must wait for its hooks, if another
@@ -118,7 +118,7 @@ func (w Handlers) validateRemediation(ctx context.Context, review admit.Review[c
 func freshForSurplus(m *clusterv1.Machine) view.Fresh {
 	return func(c *observe.Cluster) []client.Object {
 		set := c.Set(observe.OwnerName(m))
-		if set == nil || !hold.HasSurplus(set) || !set.Verdict().Blocks(preflight.Remediate) {
+		if set == nil || !hold.HasSurplus(set) || !hold.ReplacementVerdict(set).Blocks(preflight.Remediate) {
 			return nil
 		}
 		return append(hold.Alive(set), set.Object)

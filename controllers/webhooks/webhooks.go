@@ -30,17 +30,17 @@ func (w Handlers) Register(s admit.Server) {
 
 	admit.Mutate(s, "machine", admit.If(on.Hooks, w.addHooks))
 	// One call serves two gates, since each call costs every new Machine a round trip.
-	admit.Validate(s, "machine-create", admit.All(admit.If(on.Hooks, w.confirmHooks), admit.If(on.Holds, w.validateCreation)))
+	admit.Validate(s, "machine-create", admit.All(admit.If(on.Hooks, w.confirmHooks), admit.If(on.Holds || on.Rollouts, w.validateCreation)))
 	admit.Validate(s, "machine-delete", admit.If(on.Holds || on.Rollouts, w.validateRemediation))
 
 	admit.Mutate(s, "machineset", admit.If(on.Holds || on.Rollouts, w.mutateMachineSet))
 	admit.Validate(s, "machineset-edit", admit.If(on.Holds, w.warnOfMachineSetEdit))
-	admit.Validate(s, "scale", admit.If(on.Holds, w.validateScale))
+	admit.Validate(s, "scale", admit.If(on.Holds || on.Rollouts, w.validateScale))
 	admit.Validate(s, "machinepool-edit", admit.If(on.Holds, w.validateMachinePool))
 
 	admit.Mutate(s, "machinedeployment", admit.If(on.UpgradeGuard, w.keepRevision))
 	admit.Mutate(s, "machinedeployment-resume", admit.If(on.Hooks, w.keepPausedHooks))
-	admit.Validate(s, "machinedeployment-scale", admit.If(on.Holds, w.validateKarpenterScale))
+	admit.Validate(s, "machinedeployment-scale", admit.If(on.Holds || on.Rollouts, w.validateKarpenterScale))
 	admit.Validate(s, "machinedeployment-edit", admit.If(on.Holds, w.warnOfMachineDeploymentEdit))
 	admit.Validate(s, "machinedeployment-pause", admit.If(on.UpgradeGuard, w.warnOfPause))
 
@@ -54,5 +54,6 @@ func (w Handlers) Register(s admit.Server) {
 	admit.Validate(s, "machinehook", w.validateMachineHook)
 	admit.Validate(s, "preflightpolicy", w.validatePreflightPolicy)
 	admit.Validate(s, "rolloutpolicy", w.validateRolloutPolicy)
+	admit.Mutate(s, "rolloutrun", w.mutateRun)
 	admit.Mutate(s, "preflightoverride", w.mutateOverride)
 }

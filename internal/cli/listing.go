@@ -36,7 +36,11 @@ type listing struct {
 	snapshot *observe.Snapshot
 	// providers names, by kind, what the objects so far refer to.
 	providers map[schema.GroupKind]sets.Set[string]
-	sources   []source
+	// classNamespaces are those of the Clusters' classes.
+	classNamespaces sets.Set[string]
+	sources         []source
+	// recheck, if set, is when the listing counts as changed even if nothing has.
+	recheck time.Time
 	// context is all that was listed, but for the pools and their Machines.
 	context []client.Object
 	// hasFleetResource says that something listed has a namespaceSelector, and fleetHidden that the fleet's may not be read.
@@ -54,7 +58,7 @@ const maxNamedProviders = 10
 
 // list reads a namespace, or all for "", and in it one cluster, or all for "".
 func (a *app) list(ctx context.Context, namespace, cluster string) (*listing, error) {
-	l := &listing{client: a.client, namespace: namespace, snapshot: observe.NewSnapshot(), providers: map[schema.GroupKind]sets.Set[string]{}}
+	l := &listing{client: a.client, namespace: namespace, snapshot: observe.NewSnapshot(), providers: map[schema.GroupKind]sets.Set[string]{}, classNamespaces: sets.New[string]()}
 	if cluster == "" {
 		defer a.showProgress(&l.count)()
 	}
@@ -80,7 +84,7 @@ func (a *app) list(ctx context.Context, namespace, cluster string) (*listing, er
 			return nil
 		})
 	}
-	if err := lists.Wait(); err != nil {
+	if err := errors.Join(lists.Wait(), l.addClasses(ctx)); err != nil {
 		return nil, err
 	}
 	// One provider that cannot be read is a fact about its own clusters, and hides no other.
@@ -95,6 +99,19 @@ func (a *app) list(ctx context.Context, namespace, cluster string) (*listing, er
 		}
 	}
 	return l, ctx.Err()
+}
+
+// addClasses leaves out those that may not be read.
+func (l *listing) addClasses(ctx context.Context) error {
+	if l.namespace == metav1.NamespaceAll && len(l.classNamespaces) > 0 {
+		l.classNamespaces = sets.New(metav1.NamespaceAll)
+	}
+	for namespace := range l.classNamespaces {
+		if err := l.add(ctx, &clusterv1.ClusterClassList{}, client.InNamespace(namespace)); err != nil && !apierrors.IsForbidden(err) {
+			return err
+		}
+	}
+	return nil
 }
 
 func selectingKinds() []client.ObjectList {
@@ -129,21 +146,24 @@ func notInstalled(err error) bool { return meta.IsNoMatchError(err) || apierrors
 func (l *listing) add(ctx context.Context, empty client.ObjectList, selectors ...client.ListOption) error {
 	options := (&client.ListOptions{Namespace: l.namespace}).ApplyOptions(selectors)
 	version, err := paging.Each(ctx, l.client, empty, options, func(obj client.Object) error {
-		obj.SetManagedFields(nil)
+		observe.TrimManagedFields(obj)
 		l.count.Add(1)
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.snapshot.Add(obj)
 		switch obj.(type) {
-		case *clusterv1.MachineDeployment, *clusterv1.MachineSet, *clusterv1.MachinePool, *clusterv1.Machine:
+		case *clusterv1.MachineDeployment, *clusterv1.MachineSet, *clusterv1.MachinePool, *clusterv1.Machine, *clusterv1.ClusterClass:
 		default:
 			l.context = append(l.context, obj)
 		}
 		if resource, ours := obj.(interface{ GetSelection() *v1alpha1.Selection }); ours && resource.GetSelection().NamespaceSelector != nil {
 			l.hasFleetResource = true
 		}
-		if ref := observe.ProviderRef(obj); ref.IsDefined() {
+		for _, ref := range observe.ProviderRefs(obj) {
 			l.referTo(ref)
+		}
+		if c, isCluster := obj.(*clusterv1.Cluster); isCluster && c.Spec.Topology.IsDefined() {
+			l.classNamespaces.Insert(c.GetClassKey().Namespace)
 		}
 		return nil
 	})
@@ -205,6 +225,9 @@ func (l *listing) changed(ctx context.Context) error {
 func (l *listing) nextChange(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	if !l.recheck.IsZero() {
+		defer time.AfterFunc(time.Until(l.recheck), cancel).Stop()
+	}
 	for _, s := range l.sources {
 		w, err := l.client.Watch(ctx, s.list, &s.options)
 		if ctx.Err() != nil {

@@ -110,10 +110,10 @@ func (r overrideReport) print(p *page) {
 		p.line("To end it sooner: clusterctl preflight override end -n %s %s", o.Namespace, o.Name)
 	}
 	for _, pool := range r.pools {
-		target := pool.Target()
-		verdict, builtIn := rollout.Verdict(target), hold.BuiltInFailures(target)
+		target := hold.Source(pool)
+		verdict, builtIn := rollout.Verdict(pool.Target()), hold.BuiltInFailures(target)
 		state := "this add-on does not hold it"
-		if verdict.Held() {
+		if rollout.Verdict(target).Held() {
 			state = "still HELD"
 		}
 		p.line("\n%s (%d of %d Machines): %s", pool.Ref(), pool.Alive(), pool.Replicas(), state)

@@ -20,6 +20,7 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/feature"
 	"github.com/capi-preflight/cluster-api-preflight/internal/probe"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/upgrade"
 )
 
@@ -83,6 +84,10 @@ func (a *app) setPaused(ctx context.Context, name string, pause bool) error {
 	if warning := upgrade.ShrinkWarning(pool); pause && warning != "" {
 		a.warn(warning)
 	}
+	if p := rollout.ProgressOf(pool); pause && p != nil && len(pool.RolloutPolicies()) > 0 && (pool.Outdated() || pool.Behind()) {
+		a.warn(fmt.Sprintf("%s has a change that has yet to pass, so the stages after its own may wait for it until it is resumed or reverted. To go on without it: %s",
+			pool.Ref(), rollout.ResumeCommand(pool.Ref())))
+	}
 	switch {
 	case pause && pool.Managed() && pool.Outdated() && !pool.RolloutsPaused():
 		return a.confirmStop(ctx, pool)
@@ -115,7 +120,7 @@ func (a *app) confirmStop(ctx context.Context, pool *observe.Pool) error {
 		return reason == v1alpha1.PausedReason || reason == v1alpha1.HaltedReason, err
 	})
 	if wait.Interrupted(err) {
-		return fmt.Errorf("the topology defers the next upgrade of %s, but the rollout that is under way cannot be stopped: that needs a running manager with the feature gate %s, and not audit mode",
+		return fmt.Errorf("the topology defers the next upgrade of %s, but its present rollout cannot be stopped: that needs a running manager with the feature gate %s, and not audit mode",
 			pool.Ref(), feature.RolloutControl)
 	}
 	if err == nil {

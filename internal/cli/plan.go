@@ -118,7 +118,7 @@ func (r planReport) print(p *page) {
 			p.line("     %s.", wait)
 		}
 		if s.UnderWay {
-			p.line("     This is under way.")
+			p.line("     This edit has been made already.")
 		}
 		if s.Automatic {
 			p.line("     Cluster API does this by itself.")

@@ -9,13 +9,10 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/feature"
 	"github.com/capi-preflight/cluster-api-preflight/internal/probe"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
-	"github.com/capi-preflight/cluster-api-preflight/preflight/hook"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
 )
@@ -41,7 +38,7 @@ func (a *app) rolloutCommand() *cobra.Command {
 
 	resume := &cobra.Command{
 		Use:               "resume [MACHINEDEPLOYMENT]",
-		Short:             "End the halt of a pool, or of every halted pool, and try again",
+		Short:             "End every halt, or let one pool go on",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeNames("MachineDeployment"),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -59,11 +56,12 @@ func (a *app) rolloutStatus(ctx context.Context, watch, wait bool, timeout time.
 	ctx, cancel := withTimeout(ctx, timeout)
 	defer cancel()
 	var last rollout.Report
-	err := a.follow(ctx, "", func(clusters []*observe.Cluster, _ *listing) (report, bool, error) {
+	err := a.follow(ctx, "", func(clusters []*observe.Cluster, listed *listing) (report, bool, error) {
 		if a.manager.State == probe.Up && !a.manager.Gates[feature.RolloutControl] {
 			return nil, false, fmt.Errorf("the feature gate %s is off, so no rollout waits for its turn", feature.RolloutControl)
 		}
 		last = rollout.ReportOn(clusters)
+		listed.recheck = last.Recheck
 		if wait && len(last.Policies) == 0 {
 			return nil, false, errors.New("no RolloutPolicy selects a cluster here, so there is nothing to wait for")
 		}
@@ -75,7 +73,7 @@ func (a *app) rolloutStatus(ctx context.Context, watch, wait bool, timeout time.
 	case last.Halted:
 		return exitCode(exitFailedCheck)
 	}
-	return fmt.Errorf("the rollout is not done: %w", ctx.Err())
+	return fmt.Errorf("the rollout is not done (%w): %s", ctx.Err(), preflight.List(last.Outstanding(), "; "))
 }
 
 type rolloutReport struct{ rollout.Report }
@@ -121,33 +119,4 @@ func printStage(p *page, s *rollout.StageProgress) {
 		p.line("      %s", state)
 		p.line("        %s", preflight.List(pools[state], "\n        "))
 	}
-}
-
-func (a *app) resumeRollouts(ctx context.Context, name string) error {
-	clusters, _, err := a.observe(ctx, "")
-	if err != nil {
-		return err
-	}
-	resumed := 0
-	for _, c := range clusters {
-		for _, pool := range c.Pools {
-			if progress := rollout.ProgressOf(pool); progress == nil || !progress.Halted || name != "" && progress.Name != name {
-				continue
-			}
-			if err := a.annotate(ctx, pool.Object.DeepCopyObject().(client.Object), v1alpha1.ResumeRolloutAnnotation, new("")); err != nil {
-				return err
-			}
-			a.printf("%s goes on with its rollout\n", pool.Ref())
-			for _, h := range hook.PendingOn(pool) {
-				if h.Point.OnNewMachine() && !h.Started.IsZero() && h.State != "Running" {
-					a.printf("  Its hook %s still blocks. To run it again: clusterctl preflight hook retry -n %s machine/%s %[1]s\n", h.Hook, h.On.Namespace, h.On.Name)
-				}
-			}
-			resumed++
-		}
-	}
-	if resumed == 0 {
-		return fmt.Errorf("no %s is halted by its own Machines; `rollout status` names the pool that others wait for", strings.TrimSpace("MachineDeployment "+name))
-	}
-	return nil
 }

@@ -80,6 +80,9 @@ func (c clusterStatus) notes() []string {
 		}
 		note(len(pool.DeadNodes) > 0, "%s has %s not ready", pool.Ref, preflight.Count(len(pool.DeadNodes), "Node"))
 		note(len(pool.RemediationWaiting) > 0, "%s has the remediation of %s withheld", pool.Ref, preflight.Count(len(pool.RemediationWaiting), "Machine"))
+		if r := pool.Rollout; r != nil && (r.Reason == v1alpha1.HaltedReason || r.Reason == v1alpha1.StalledReason) {
+			note(true, "%s is %s: %s", pool.Ref, r.Reason, r.Message)
+		}
 		note(len(pool.Skips) > 0, "%s skips %s", pool.Ref, hold.SkipValue(pool.Skips))
 		note(pool.HeldBy == hold.ByAudit, "Enforcing would hold %s: %s", pool.Ref, pool.Why(preflight.Create))
 		note(pool.Audited && pool.Delayed(), "Enforcing would have the rollout of %s wait for its turn", pool.Ref)
@@ -132,8 +135,14 @@ func (s poolStatus) print(p *page) {
 	if s.StagedVersion != "" {
 		facts = append(facts, s.StagedVersion+" staged")
 	}
+	grows := "can grow"
+	if s.MissingTemplate != "" {
+		grows = "CANNOT grow, as " + s.MissingTemplate + " does not exist"
+	} else if s.GrowsFrom != "" {
+		grows += ", from its old MachineSet " + s.GrowsFrom
+	}
 	p.line("%s (%s): %s", s.Ref, strings.Join(facts, ", "), map[hold.Holder]string{
-		"":            "can grow",
+		"":            grows,
 		hold.ByAddon:  "HELD",
 		hold.ByCore:   "BLOCKED by Cluster API's built-in checks, not by this add-on",
 		hold.ByAudit:  "can grow, but would be held if it were not in audit mode",

@@ -60,6 +60,10 @@ type poolStatus struct {
 	Paused        bool   `json:"paused,omitempty"`
 	PausedSince   string `json:"pausedSince,omitempty"`
 	StagedVersion string `json:"stagedVersion,omitempty"`
+	// GrowsFrom is the old MachineSet in which a pool that waits grows and heals. The verdict is that of its new one.
+	GrowsFrom string `json:"growsFrom,omitempty"`
+	// MissingTemplate is one that it needs in order to grow, and that does not exist.
+	MissingTemplate string `json:"missingTemplate,omitempty"`
 	// HeldBy is empty for a pool that can grow.
 	HeldBy hold.Holder `json:"heldBy,omitempty"`
 	preflight.Verdict
@@ -102,17 +106,21 @@ func statusOf(c *observe.Cluster, selector selectorFlag, manager probe.Manager) 
 }
 
 func poolStatusOf(pool *observe.Pool, manager probe.Manager) poolStatus {
-	target := pool.Target()
+	target, source := pool.Target(), hold.Source(pool)
 	s := poolStatus{
 		Ref: pool.Ref(), Version: target.Version(), Replicas: pool.Replicas(), Machines: pool.Alive(),
 		Paused: pool.Paused(), PausedSince: pool.Object.GetAnnotations()[v1alpha1.PausedSinceAnnotation], StagedVersion: pool.StagedVersion(),
-		Verdict: rollout.Verdict(target), CoreBlocks: target.CoreBlocks(), CoreChecks: hold.ReportedFailures(target),
+		Verdict: rollout.Verdict(target), CoreBlocks: source.CoreBlocks(), CoreChecks: hold.ReportedFailures(source),
 		Skew: hold.Skew(pool), HeldBy: hold.HolderOf(pool), Hooks: hook.PendingOn(pool), Rollout: rollout.ProgressOf(pool),
 		Blocker: hold.BlockerOf(pool, manager.State == probe.Up || manager.State == probe.Unknown), DeadNodes: hold.DeadNodes(pool), Skips: hold.Skips(target), Audited: pool.Audited,
 	}
 	if s.HeldBy == hold.ByAddon || s.Rollout != nil && s.Rollout.Halted {
 		s.RemediationWaiting = target.AwaitingRemediation()
 	}
+	if source != target {
+		s.GrowsFrom = source.Object.Name
+	}
+	s.MissingTemplate = source.MissingTemplate()
 	if pool.Audited {
 		s.WouldRun = hook.WouldRun(pool)
 	}

@@ -10,7 +10,7 @@ import (
 
 // JudgeCreation answers Cluster API's creation of a Machine in a MachineSet.
 func JudgeCreation(set *observe.Set) preflight.Decision {
-	if verdict := set.Verdict(); verdict.Blocks(preflight.Create) {
+	if verdict := Enforced(set); verdict.Blocks(preflight.Create) {
 		return preflight.Refuse("MachineSet %s is held: %s", set.Object.Name, verdict.Why(preflight.Create))
 	}
 	return preflight.Decision{}
@@ -19,15 +19,23 @@ func JudgeCreation(set *observe.Set) preflight.Decision {
 // JudgeRemediation answers Cluster API's deletion of an unhealthy Machine. A scale-down or a teardown
 // picks unhealthy Machines too, and is never held.
 func JudgeRemediation(set *observe.Set, m *clusterv1.Machine) preflight.Decision {
-	switch verdict := set.Verdict(); {
+	switch verdict := ReplacementVerdict(set); {
 	case set.Deleting() || HasSurplus(set):
-	case set.Pool.Cluster.Gates().Holds && verdict.Blocks(preflight.Remediate):
-		return preflight.Refuse("remediation of Machine %s waits, because its replacement would be held: %s", m.Name, verdict.Why(preflight.Remediate))
 	case rollout.KeptByHalt(set, m):
 		return preflight.Refuse("Machine %s is kept for diagnosis, as it never became available and the rollout of %s is halted; to try again: %s",
 			m.Name, set.Pool.Ref(), rollout.ResumeCommand(set.Pool.Ref()))
+	case verdict.Blocks(preflight.Remediate):
+		return preflight.Refuse("remediation of Machine %s waits, because its replacement would be held: %s", m.Name, verdict.Why(preflight.Remediate))
 	}
 	return preflight.Decision{}
+}
+
+// ReplacementVerdict returns the verdict of the MachineSet that would replace a Machine of this one.
+func ReplacementVerdict(set *observe.Set) preflight.Verdict {
+	if Waits(set.Pool) {
+		return Enforced(Source(set.Pool))
+	}
+	return Enforced(set)
 }
 
 // HasSurplus reports whether a MachineSet has more Machines than it wants.

@@ -33,7 +33,7 @@ func JudgeWrite(set *observe.Set, ms *clusterv1.MachineSet, stored int32) prefli
 	}
 	// This may be a scale-down that the cache has yet to see. Cluster API retries a write that was refused, but not one whose
 	// replicas were kept.
-	if limit.held && replicas > asked {
+	if limit.held && !limit.waits && replicas > asked {
 		d.RefusalIfUnconfirmed = "the pool is held, and its size could not be confirmed"
 	}
 
@@ -46,12 +46,14 @@ func JudgeWrite(set *observe.Set, ms *clusterv1.MachineSet, stored int32) prefli
 	return d
 }
 
-// Update brings a MachineSet's annotations up to date between writes. Cluster API does not repeat a write that it has made until
-// the MachineSet changes, so the note of what it asked for is removed once it would get another answer.
+// Update brings a MachineSet up to date between writes. Cluster API does not repeat a write that it has made until the MachineSet
+// changes, so the note of what it asked for is removed once it would get another answer. It never raises an old MachineSet, so we do.
 func Update(set *observe.Set, ms *clusterv1.MachineSet) {
 	limit, stored := limitOf(set), set.Size().Replicas
 	asked, err := strconv.ParseInt(ms.Annotations[v1alpha1.ReplicasAskedAnnotation], 10, 32)
-	if err != nil || !limit.held && !limit.waits || limit.replicas(stored, int32(asked)) != stored {
+	if limit.waits {
+		ms.Spec.Replicas = new(limit.replicas(stored, stored))
+	} else if err != nil || !limit.held || limit.replicas(stored, int32(asked)) != stored {
 		delete(ms.Annotations, v1alpha1.ReplicasAskedAnnotation)
 	}
 	annotate(ms, limit, isHeld(set))
@@ -59,12 +61,14 @@ func Update(set *observe.Set, ms *clusterv1.MachineSet) {
 
 // isHeld reports whether a MachineSet is kept from creating Machines.
 func isHeld(set *observe.Set) bool {
-	return set.Pool.Cluster.Gates().Holds && !set.Pool.Audited && set.Verdict().Blocks(preflight.Create)
+	return !set.Pool.Audited && Enforced(set).Held()
 }
 
 // annotate sets the hold and the floor. Removing what an earlier release stored makes Cluster API ask again, and the floor stands meanwhile.
 func annotate(ms *clusterv1.MachineSet, l limit, held bool) {
 	owned.SetHeld(ms, held)
+	owned.LiftChecks(ms, liftedChecks(l))
+	setDeletionOrder(ms, l)
 	kept := metav1.HasAnnotation(ms.ObjectMeta, v1alpha1.ReplicasAskedAnnotation)
 	for _, key := range []string{v1alpha1.ReplicasFloorAnnotation, v1alpha1.ReplicasKeptAnnotation, v1alpha1.RolloutFloorAnnotation} {
 		kept = kept || metav1.HasAnnotation(ms.ObjectMeta, key)
@@ -72,5 +76,17 @@ func annotate(ms *clusterv1.MachineSet, l limit, held bool) {
 	}
 	if replicas := ptr.Deref(ms.Spec.Replicas, 0); replicas > 0 && l.set != l.set.Pool.Target() && (l.waits || l.held && kept) {
 		metav1.SetMetaDataAnnotation(&ms.ObjectMeta, v1alpha1.ReplicasFloorAnnotation, fmt.Sprint(replicas))
+	}
+}
+
+// setDeletionOrder has a pool that waits give up the Machines that it has added meanwhile, unless its owner has chosen an order.
+func setDeletionOrder(ms *clusterv1.MachineSet, l limit) {
+	const random, newest = clusterv1.RandomMachineSetDeletionOrder, clusterv1.NewestMachineSetDeletionOrder
+	switch md := l.set.Pool.Deployment; {
+	case md == nil || md.Spec.Deletion.Order != "":
+	case l.waits && l.set != l.set.Pool.Target():
+		ms.Spec.Deletion.Order = newest
+	case ms.Spec.Deletion.Order == newest:
+		ms.Spec.Deletion.Order = random
 	}
 }

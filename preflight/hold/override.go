@@ -12,6 +12,7 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
 )
 
 // ValidateOverride finds what the schema of an override cannot. One that has expired is valid, so that it can be moved.
@@ -31,7 +32,7 @@ func ValidateOverride(spec *v1alpha1.PreflightOverrideSpec, now time.Time) (errs
 
 // Liftable returns the checks that keep a pool from growing, and that an override can lift.
 func Liftable(pool *observe.Pool) (checks []v1alpha1.Check) {
-	for _, r := range pool.Target().Verdict().Blocking(preflight.Create) {
+	for _, r := range Source(pool).Verdict().Blocking(preflight.Create) {
 		if r.Overridable() {
 			checks = append(checks, r.Check)
 		}
@@ -51,8 +52,8 @@ type Blocker struct {
 // BlockerOf returns nil for a pool that nothing holds. A hold that needs someone to act comes before one that ends by itself. Among the
 // rest, the order of the checks puts a cause before its effects.
 func BlockerOf(pool *observe.Pool, managerUp bool) *Blocker {
-	target := pool.Target()
-	blocking := target.Verdict().Blocking(preflight.Create)
+	target := Source(pool)
+	blocking := rollout.Verdict(target).Blocking(preflight.Create)
 	switch holder := HolderOf(pool); {
 	case holder == ByCore:
 		return &Blocker{Message: target.CoreBlocks()[0], Capacity: SkipBuiltIn(pool, ReportedFailures(target))}

@@ -3,12 +3,9 @@ package hold
 import (
 	"slices"
 
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
-	"github.com/capi-preflight/cluster-api-preflight/preflight/owned"
-	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
 )
 
 // limit is what the verdict of a pool does to the replicas of one of its MachineSets.
@@ -16,6 +13,8 @@ type limit struct {
 	set *observe.Set
 	// held says that the pool can create no Machine, and waits that its rollout has not been admitted.
 	held, waits bool
+	// source is set for a pool that waits.
+	source *observe.Set
 }
 
 func limitOf(set *observe.Set) limit {
@@ -23,55 +22,34 @@ func limitOf(set *observe.Set) limit {
 	if pool.Deployment == nil || pool.Audited || set.Deleting() {
 		return limit{set: set}
 	}
-	verdict := rollout.Verdict(pool.Target())
-	// Under spec.paused, Cluster API itself replaces nothing.
-	return limit{set: set, held: pool.Cluster.Gates().Holds && verdict.Held(), waits: verdict.Delayed() && !pool.RolloutsPaused()}
+	l := limit{set: set, held: isHeld(pool.Target()), waits: Waits(pool)}
+	if l.waits {
+		l.source = sourceWhileWaiting(pool)
+	}
+	return l
 }
 
-// replicas decides what a MachineSet gets when Cluster API asks to change its replicas.
-//
-// A pool that is held or waits may come down to its own replicas, and no further. One that waits may also replace an unhealthy
-// Machine, and its new MachineSet may rise to what the pool really lacks. So a replacement that is under way is finished, and no
-// other begins.
+// replicas decides what a MachineSet gets when Cluster API asks to change its replicas. A pool that is held may come down to its own
+// replicas, and no further.
 func (l limit) replicas(stored, asked int32) int32 {
-	set, isTarget := l.set, l.set == l.set.Pool.Target()
-	if l.held {
-		floor := stored
-		// Under OnDelete, replicas may follow a person's delete. But Cluster API also lowers them to a
-		// status that lags, and to make room for Machines that the hold keeps from existing.
-		if set.Pool.OnDelete() || set.Abandoned() {
-			floor = min(floor, set.Size().Alive)
-		}
-		asked = max(asked, min(floor, l.lacking(func(other *observe.Set) int32 { return other.Size().Alive })))
-		// Machines that a hold has kept from being created are not under way.
-		if isTarget {
-			stored = min(stored, set.Size().Alive)
-		}
-	}
-	if !l.waits {
+	switch set := l.set; {
+	case l.waits:
+		return waitingSize(set, l.source, stored)
+	case !l.held:
 		return asked
+	// Under OnDelete, replicas may follow a person's delete. But Cluster API also lowers them to a
+	// status that lags, and to make room for Machines that the hold keeps from existing.
+	case set.Pool.OnDelete() || set.Abandoned():
+		stored = min(stored, set.Size().Alive)
 	}
-	lacking := l.lacking(func(other *observe.Set) int32 {
-		switch {
-		case other == set.Pool.Target():
-			return rollout.Available(other)
-		// One that can still create Machines makes up for a deleted one by itself.
-		case isTarget && !owned.DisabledByOwner(other.Object) && len(other.CoreBlocks()) == 0 && !isHeld(other):
-			return max(other.Size().Replicas, other.Size().Alive) - int32(len(rollout.ToRemediate(other)))
-		}
-		return healthy(other)
-	})
-	if isTarget {
-		return min(asked, max(stored, lacking))
-	}
-	return max(asked, min(stored, lacking, healthy(set)))
+	return max(asked, min(stored, l.lacking()))
 }
 
-// lacking returns the Machines that the pool's other MachineSets leave to this one, given a count of each one's own.
-func (l limit) lacking(count func(*observe.Set) int32) int32 {
+// lacking returns the Machines that the pool's other MachineSets leave to this one.
+func (l limit) lacking() int32 {
 	lacking := l.set.Pool.Replicas()
 	for _, other := range l.others() {
-		lacking -= min(other.Size().Replicas, count(other))
+		lacking -= min(other.Size().Replicas, other.Size().Alive)
 	}
 	return lacking
 }
@@ -80,38 +58,46 @@ func (l limit) others() []*observe.Set {
 	return slices.DeleteFunc(slices.Clone(l.set.Pool.Sets), func(s *observe.Set) bool { return s == l.set || observe.Deleting(s.Object) })
 }
 
-// healthy counts the Machines of an outdated MachineSet that need no remediation and will stay. Its status may know of some that
-// the cache does not.
-func healthy(set *observe.Set) int32 {
-	unseen := max(0, ptr.Deref(set.Object.Status.Replicas, 0)-int32(len(set.Machines)))
-	return set.Size().Alive + unseen - int32(len(rollout.ToRemediate(set)))
-}
-
 // MustBeFresh names what a change of a MachineSet's replicas is judged on, beyond the cache. That may have seen neither the
 // scale-down nor the record that the change follows from, and Cluster API lowers one MachineSet straight after another.
 func MustBeFresh(set *observe.Set, stored int32) []client.Object {
-	asked, pool := set.Size().Replicas, set.Pool
-	lowers := asked < stored && pool.Cluster.Gates().Holds
-	if pool.Deployment == nil || asked == stored || !lowers && (!pool.Governed() || len(pool.Sets) == 1) {
+	asked, pool, limit := set.Size().Replicas, set.Pool, limitOf(set)
+	lowers, replicas := asked < stored && pool.Cluster.Gates().Holds, limit.replicas(stored, asked)
+	if pool.Deployment == nil || replicas == stored && (asked == stored || !lowers && (!pool.Governed() || len(pool.Sets) == 1)) ||
+		!limit.waits && !lowers && (!pool.Governed() || len(pool.Sets) == 1) {
 		return nil
 	}
-	objects, limit := []client.Object{pool.Object}, limitOf(set)
-	if !limit.waits && (!limit.held || !lowers) {
+	objects := []client.Object{pool.Object}
+	if limit.waits && replicas == stored || !limit.waits && (!limit.held || !lowers) {
 		return objects
 	}
 	// Cluster API repeats a write that we undo, so Machines are read only for one that counts on them.
-	falls := limit.replicas(stored, asked) < stored
-	for _, other := range limit.others() {
-		if other.Size().Alive > 0 {
-			objects = append(objects, other.Object)
+	for _, s := range pool.Sets {
+		if s.Size().Alive > 0 || limit.waits {
+			objects = append(objects, s.Object)
 		}
-		if falls {
-			objects = append(objects, Alive(other)...)
+		if replicas < stored && (s != set || limit.waits) {
+			objects = append(objects, Alive(s)...)
 		}
 	}
-	for _, m := range rollout.ToRemediate(set) {
-		if limit.waits {
-			objects = append(objects, m)
+	return objects
+}
+
+// MustBeFreshForPass names the same for all that a pass over a cluster would change in the pools that wait. The cache may show what
+// Cluster API has done with an admission before it shows the admission.
+func MustBeFreshForPass(c *observe.Cluster) (objects []client.Object) {
+	for _, pool := range c.Pools {
+		if !Waits(pool) {
+			continue
+		}
+		for _, set := range pool.Sets {
+			objects = append(objects, MustBeFresh(set, set.Size().Replicas)...)
+		}
+		if sick, _ := ToRemediate(pool); len(sick) > 0 {
+			objects = append(objects, pool.Object)
+			for _, set := range pool.Sets {
+				objects = append(objects, Alive(set)...)
+			}
 		}
 	}
 	return objects

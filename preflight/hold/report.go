@@ -41,8 +41,8 @@ func OfSet(set *observe.Set) Report {
 	if owned.DisabledByOwner(set.Object) {
 		r.disabled = "The MachineSet's owner has set " + clusterv1.DisableMachineCreateAnnotation
 	}
-	if r.Verdict.Blocks(preflight.Remediate) && !r.audited {
-		r.AwaitingRemediation = set.AwaitingRemediation()
+	if awaiting := set.AwaitingRemediation(); len(awaiting) > 0 && !r.audited && ReplacementVerdict(set).Blocks(preflight.Remediate) {
+		r.AwaitingRemediation = awaiting
 	}
 	if r.Missing && !r.held() {
 		r.coreBlocks = set.CoreBlocks()
@@ -52,11 +52,19 @@ func OfSet(set *observe.Set) Report {
 
 // OfPool reports on a pool, for which the MachineSet that it would grow in speaks.
 func OfPool(pool *observe.Pool) Report {
-	target := pool.Target()
+	target := Source(pool)
 	r, alive, own := OfSet(target), pool.Alive(), target.Size().Alive
 	r.rolloutWaits = r.held() && own < pool.Replicas() && alive > own && !pool.OnDelete() && !pool.RolloutsPaused()
 	if pool.RolloutsPaused() && pool.Current() == nil {
 		r.disabled = "The MachineDeployment was paused before it had a MachineSet"
+	}
+	if target != pool.Target() {
+		// It grows from its old template, and what holds the new one is still worth knowing.
+		for _, result := range pool.Target().Verdict().Blocking(preflight.Replace) {
+			if !r.Verdict.Result(result.Check).Failed() {
+				r.Verdict.Notes = append(r.Verdict.Notes, "The pool grows and heals from its old template, while the new one is held by "+result.String())
+			}
+		}
 	}
 	r.Missing = r.Missing || alive < pool.Replicas() || r.rolloutWaits
 	return r

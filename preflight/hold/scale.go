@@ -15,7 +15,7 @@ func JudgeScaleUp(pool *observe.Pool) preflight.Decision {
 // JudgeKarpenterScaleUp answers an increase by Karpenter, which edits spec.replicas. When no Machine comes
 // it raises them again, and does not reliably take that back. So under a temporary hold it may ask once.
 func JudgeKarpenterScaleUp(pool *observe.Pool, replicasBefore int32) preflight.Decision {
-	verdict := pool.Target().Verdict()
+	verdict := Enforced(Source(pool))
 	if verdict.Blocks(preflight.Create) && !verdict.Lasting() && pool.Alive() < replicasBefore {
 		return preflight.Refuse("%s is held, and already waits for Machines: %s", pool.Ref(), verdict.Why(preflight.Create))
 	}
@@ -23,7 +23,7 @@ func JudgeKarpenterScaleUp(pool *observe.Pool, replicasBefore int32) preflight.D
 }
 
 func judgeIncrease(pool *observe.Pool, byAutoscaler bool) preflight.Decision {
-	switch verdict := pool.Target().Verdict(); {
+	switch verdict := Enforced(Source(pool)); {
 	case verdict.Lasting() && byAutoscaler:
 		return preflight.Refuse("%s cannot grow until someone acts: %s", pool.Ref(), verdict.Why(preflight.Create))
 	case verdict.Blocks(preflight.Create) && pool.Audited:

@@ -24,7 +24,7 @@ const (
 
 // HolderOf returns who keeps a pool from growing.
 func HolderOf(pool *observe.Pool) Holder {
-	switch target := pool.Target(); {
+	switch target := Source(pool); {
 	case owned.Held(target.Object):
 		return ByAddon
 	case len(target.CoreBlocks()) > 0:

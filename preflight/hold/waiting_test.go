@@ -29,9 +29,9 @@ func waiting() (*fixture.World, *fixture.Pool) {
 	return w, p
 }
 
-func record(p *fixture.Pool, r rollout.Record) {
+func record(p *fixture.Pool, r rollout.Change) {
 	r.Template = observe.TemplateOf(p.MD, fixture.Now)
-	p.MD.Annotations[v1alpha1.RolloutAnnotation] = r.String()
+	p.MD.Annotations[v1alpha1.RolloutAnnotation] = rollout.Record{Change: r}.String()
 }
 
 // surge gives the new MachineSet a Machine.
@@ -40,6 +40,8 @@ func surge(p *fixture.Pool) *clusterv1.Machine {
 	p.Fill(p.Sets[1], 1)
 	return p.Machines[len(p.Machines)-1]
 }
+
+func finishing(p *fixture.Pool) { record(p, rollout.Change{Finishing: true}) }
 
 func starting(m *clusterv1.Machine) *clusterv1.Machine {
 	fixture.SetCondition(m, clusterv1.MachineAvailableCondition, metav1.ConditionFalse, clusterv1.MachineNotReadyReason, "")
@@ -55,18 +57,31 @@ func TestWhatAWaitingPoolsMachineSetsMayHave(t *testing.T) {
 		outdated, current int32
 	}{
 		"nothing":                              {func(world, *fixture.Pool) {}, 3, 0},
-		"an admission":                         {func(_ world, p *fixture.Pool) { record(p, rollout.Record{Granted: true}) }, 0, 9},
-		"an admission whose window has closed": {func(_ world, p *fixture.Pool) { record(p, rollout.Record{Granted: true, Until: fixture.Now}) }, 3, 0},
+		"an admission":                         {func(_ world, p *fixture.Pool) { record(p, rollout.Change{Granted: true}) }, 0, 9},
+		"an admission whose window has closed": {func(_ world, p *fixture.Pool) { record(p, rollout.Change{Granted: true, Until: fixture.Now}) }, 3, 0},
 		"an admission, and a deferral": {func(_ world, p *fixture.Pool) {
-			record(p, rollout.Record{Granted: true})
+			record(p, rollout.Change{Granted: true})
 			p.Manage("v1.31.1", clusterv1.ClusterTopologyDeferUpgradeAnnotation)
 		}, 3, 0},
-		"the gate off":   {func(w world, _ *fixture.Pool) { w.Options.Gates.Rollouts = false }, 0, 9},
-		"OnDelete":       {func(_ world, p *fixture.Pool) { fixture.OnDelete(p.MD) }, 0, 9},
-		"a teardown":     {func(w world, _ *fixture.Pool) { fixture.Delete(w.Cluster) }, 0, 9},
-		"growth":         {func(_ world, p *fixture.Pool) { p.MD.Spec.Replicas = new(int32(5)) }, 3, 2},
+		"the gate off": {func(w world, _ *fixture.Pool) { w.Options.Gates.Rollouts = false }, 0, 9},
+		"OnDelete":     {func(_ world, p *fixture.Pool) { fixture.OnDelete(p.MD) }, 0, 9},
+		"a teardown":   {func(w world, _ *fixture.Pool) { fixture.Delete(w.Cluster) }, 0, 9},
+		"growth":       {func(_ world, p *fixture.Pool) { p.MD.Spec.Replicas = new(int32(5)) }, 5, 0},
+		"growth, with the old template pruned": {func(w world, p *fixture.Pool) {
+			p.MD.Spec.Replicas, p.Sets[0].Spec.Template.Spec.InfrastructureRef = new(int32(5)), clusterv1.ContractVersionedObjectReference{APIGroup: "g", Kind: "Template", Name: "gone"}
+		}, 3, 2},
+		"a scale-down, with a new Machine": {func(_ world, p *fixture.Pool) { surge(p) }, 3, 0},
+		"a scale-down, with an old Machine picked": {func(_ world, p *fixture.Pool) {
+			surge(p)
+			p.Machines[0].Annotations[clusterv1.DeleteMachineAnnotation] = ""
+		}, 2, 1},
+		"a halt, with a new Machine that does not work": {func(_ world, p *fixture.Pool) {
+			record(p, rollout.Change{Halt: &rollout.RecordedHalt{}})
+			starting(surge(p))
+			p.MD.Spec.Replicas = new(int32(4))
+		}, 4, 1},
 		"a scale-down":   {func(_ world, p *fixture.Pool) { p.MD.Spec.Replicas = new(int32(2)) }, 2, 0},
-		"a sick Machine": {func(_ world, p *fixture.Pool) { fixture.MarkUnhealthy(p.Machines[0]) }, 2, 1},
+		"a sick Machine": {func(_ world, p *fixture.Pool) { fixture.MarkUnhealthy(p.Machines[0]) }, 3, 0},
 		"one that its health check spares": {func(_ world, p *fixture.Pool) {
 			fixture.MarkUnhealthy(p.Machines[0])
 			conditions.Delete(p.Machines[0], clusterv1.MachineOwnerRemediatedCondition)
@@ -77,8 +92,8 @@ func TestWhatAWaitingPoolsMachineSetsMayHave(t *testing.T) {
 			}
 		}, 3, 0},
 		"a Machine that the cache lacks":  {func(w world, p *fixture.Pool) { w.Remove(p.Machines[0]); p.Sets[0].Status.Replicas = new(int32(3)) }, 3, 0},
-		"a replacement that is starting":  {func(_ world, p *fixture.Pool) { starting(surge(p)) }, 3, 1},
-		"a replacement that is available": {func(_ world, p *fixture.Pool) { surge(p) }, 2, 1},
+		"a replacement that is starting":  {func(_ world, p *fixture.Pool) { finishing(p); starting(surge(p)) }, 3, 1},
+		"a replacement that is available": {func(_ world, p *fixture.Pool) { finishing(p); surge(p) }, 2, 1},
 		"a surge that a hold has kept empty": {func(w world, p *fixture.Pool) {
 			p.Sets[1].Spec.Replicas = new(int32(1))
 			w.Upgrading("v1.31.0", "v1.31.1")
@@ -116,7 +131,7 @@ func TestClusterAPIIsWokenOnlyWhenItWouldGetAnotherAnswer(t *testing.T) {
 	}
 	g.Expect(update(0)).To(HaveKeyWithValue(v1alpha1.ReplicasFloorAnnotation, "3"))
 	g.Expect(update(1)).To(HaveKey(v1alpha1.ReplicasAskedAnnotation))
-	fixture.MarkUnhealthy(p.Machines[0])
+	record(p, rollout.Change{Granted: true})
 	g.Expect(update(1)).NotTo(HaveKey(v1alpha1.ReplicasAskedAnnotation))
 }
 
@@ -134,9 +149,9 @@ func TestAPreUpgradeHookWaitsForThePoolsTurnUnlessThePoolLacksAMachine(t *testin
 	ready := func() bool { return hook.PoolFacts(p.Read(), true).Pool.Ready }
 	g.Expect(rollout.Gather(w.Read()).Members[0]).To(And(HaveField("AwaitsApproval", true), HaveField("Held", false)))
 	g.Expect(ready()).To(BeFalse())
-	record(p, rollout.Record{Approving: true})
+	record(p, rollout.Change{Approving: true})
 	g.Expect(ready()).To(BeTrue())
-	record(p, rollout.Record{})
+	record(p, rollout.Change{})
 	p.Sets[1].Spec.Replicas = new(int32(1))
 	g.Expect(ready()).To(BeTrue())
 }
@@ -144,18 +159,20 @@ func TestAPreUpgradeHookWaitsForThePoolsTurnUnlessThePoolLacksAMachine(t *testin
 func TestOnlyANewMachineThatNeverWorkedIsKeptByAHalt(t *testing.T) {
 	g := NewWithT(t)
 	_, p := waiting()
+	surge(p)
 	m := surge(p)
+	p.MD.Spec.Replicas = new(int32(5))
 	fixture.MarkUnhealthy(starting(m))
-	refusal := func(r rollout.Record) string {
+	refusal := func(r rollout.Change) string {
 		r.Started = fixture.Now.Add(-time.Minute)
 		record(p, r)
 		return hold.JudgeRemediation(p.ReadSet(1), m).Refusal
 	}
-	g.Expect(refusal(rollout.Record{})).To(BeEmpty(), "the first failure")
-	g.Expect(refusal(rollout.Record{Failures: []string{"earlier"}})).To(ContainSubstring("kept for diagnosis"))
-	g.Expect(refusal(rollout.Record{Halted: true})).To(ContainSubstring("rollout resume -n ns w"))
+	g.Expect(refusal(rollout.Change{})).To(BeEmpty(), "the first failure")
+	g.Expect(refusal(rollout.Change{Failures: []string{"earlier"}})).To(ContainSubstring("kept for diagnosis"))
+	g.Expect(refusal(rollout.Change{Halted: true})).To(ContainSubstring("rollout resume -n ns w"))
 	meta.FindStatusCondition(m.Status.Conditions, clusterv1.MachineAvailableCondition).LastTransitionTime = metav1.NewTime(fixture.Now)
-	g.Expect(refusal(rollout.Record{Halted: true})).To(BeEmpty(), "it has worked")
+	g.Expect(refusal(rollout.Change{Halted: true})).To(BeEmpty(), "it has worked")
 }
 
 func TestAScheduleHookFailsAMachineOnlyUnderBlock(t *testing.T) {
@@ -165,7 +182,7 @@ func TestAScheduleHookFailsAMachineOnlyUnderBlock(t *testing.T) {
 	m.Annotations[v1alpha1.HookRunsAnnotation] = preflight.Runs{run}.String()
 	g.Expect(rollout.Gather(w.Read()).Members[0].Unhealthy).To(BeEmpty())
 	m.Annotations[run.Annotation()] = v1alpha1.HookOwner
-	g.Expect(rollout.Gather(w.Read()).Members[0].Unhealthy).To(ConsistOf(rollout.UnhealthyMachine{Machine: m.Name, Since: fixture.Now, Failed: true}))
+	g.Expect(rollout.Gather(w.Read()).Members[0].Unhealthy).To(ConsistOf(And(HaveField("Name", m.Name), HaveField("Failed", true))))
 }
 
 func TestAReportIsNotDoneOnTheWordOfAnOldCondition(t *testing.T) {
@@ -175,7 +192,8 @@ func TestAReportIsNotDoneOnTheWordOfAnOldCondition(t *testing.T) {
 	fixture.SetCondition(p.MD, v1alpha1.RolloutAdmittedCondition, metav1.ConditionTrue, v1alpha1.UpToDateReason, "")
 	g.Expect(report().Done).To(BeFalse())
 	g.Expect(report().Policies[0].Stages[0].Pools).To(ConsistOf(HaveField("Reason", rollout.UnreportedReason)))
-	record(p, rollout.Record{Halted: true})
+	record(p, rollout.Change{Halted: true, Halt: &rollout.RecordedHalt{}})
+	fixture.SetCondition(p.MD, v1alpha1.RolloutAdmittedCondition, metav1.ConditionFalse, v1alpha1.HaltedReason, "")
 	g.Expect(report().Halted).To(BeTrue())
 	p.MD.Spec.Template.Spec.Version = "v1.31.2"
 	g.Expect(report().Halted).To(BeFalse(), "the halt was of another template")
@@ -204,4 +222,57 @@ func TestWhatEarlierReleasesStoredIsReplacedAndKeepsItsFloor(t *testing.T) {
 		}
 		NewWithT(t).Expect(found).To(Equal(row.want), name)
 	}
+}
+
+func TestWhichMachinesOfAWaitingPoolWeRemediate(t *testing.T) {
+	notReady := func(m *clusterv1.Machine, since time.Duration) {
+		conditions.Set(m, metav1.Condition{Type: clusterv1.MachineNodeReadyCondition, Status: metav1.ConditionFalse, LastTransitionTime: metav1.NewTime(fixture.Now.Add(-since))})
+	}
+	for name, test := range map[string]struct {
+		change func(*fixture.World, *fixture.Pool)
+		want   int
+	}{
+		"a Node that has not been ready for a moment": {func(_ *fixture.World, p *fixture.Pool) { notReady(p.Machines[0], 299*time.Second) }, 0},
+		"two for five minutes, one at a time": {func(_ *fixture.World, p *fixture.Pool) {
+			notReady(p.Machines[0], 5*time.Minute)
+			notReady(p.Machines[1], time.Hour)
+		}, 1},
+		"two that a health check has judged": {func(_ *fixture.World, p *fixture.Pool) {
+			fixture.MarkUnhealthy(p.Machines[0])
+			fixture.MarkUnhealthy(p.Machines[1])
+		}, 2},
+		"one whose replacement would be held": {func(w *fixture.World, p *fixture.Pool) {
+			fixture.MarkUnhealthy(p.Machines[0])
+			w.Upgrading("v1.31.0", "v1.31.1")
+		}, 0},
+	} {
+		w, p := waiting()
+		test.change(w, p)
+		machines, _ := hold.ToRemediate(p.Read())
+		NewWithT(t).Expect(machines).To(HaveLen(test.want), name)
+	}
+}
+
+func TestAPoolThatCanUseNeitherTemplateIsHeld(t *testing.T) {
+	g, w := NewWithT(t), fixture.New("v1.32.0")
+	w.Options.Gates.Holds = false
+	w.Add(&v1alpha1.RolloutPolicy{ObjectMeta: fixture.Meta("policy")})
+	p := w.Pool("w", "v1.31.0", 2, fixture.Kubeadm, fixture.Autoscaled)
+	w.Provider(p.MD.Spec.Template.Spec.Bootstrap.ConfigRef)
+	p.Roll("v1.32.0", 0)
+	g.Expect(hold.Source(p.Read()).Version()).To(Equal("v1.32.0"))
+	g.Expect(hold.JudgeScaleUp(p.Read())).To(BeZero())
+	record(p, rollout.Change{Halt: &rollout.RecordedHalt{}})
+	g.Expect(hold.JudgeScaleUp(p.Read()).Refusal).To(ContainSubstring("is halted"))
+	g.Expect(hold.JudgeCreation(p.ReadSet(1)).Refusal).To(ContainSubstring("is halted"))
+	g.Expect(rollout.Gather(w.Read()).Members[0].WayOut).To(HavePrefix("Do not revert the version"))
+}
+
+func TestASpotInstanceThatIsTakenAwayIsNoFailure(t *testing.T) {
+	w, p := waiting()
+	m := surge(p)
+	fixture.MarkUnhealthy(m)
+	NewWithT(t).Expect(rollout.Gather(w.Read()).Members[0].Unhealthy).To(HaveLen(1))
+	fixture.SetCondition(m, clusterv1.MachineHealthCheckSucceededCondition, metav1.ConditionFalse, clusterv1.MachineHealthCheckNodeDeletedReason, "")
+	NewWithT(t).Expect(rollout.Gather(w.Read()).Members[0].Unhealthy).To(BeEmpty())
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/hold"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 )
 
@@ -65,7 +66,7 @@ func ExplainDeletions(set *observe.Set) (deletions map[string]Deletion, lastRemo
 		switch cause := storedCause(m); {
 		case cause == v1alpha1.ScaleDown || cause == v1alpha1.Rollout && !pool.OnDelete():
 			surplus--
-		case cause == "" && !observe.Remediating(m):
+		case cause == "" && !remediated(m, set):
 			unexplained++
 		}
 	}
@@ -82,7 +83,7 @@ func ExplainDeletions(set *observe.Set) (deletions map[string]Deletion, lastRemo
 		}
 		if d.Cause == "" {
 			d.Cause = preflight.Deletion{
-				Remediated: observe.Remediating(m), Surplus: isSurplus, Outdated: set != pool.Target(),
+				Remediated: remediated(m, set), Surplus: isSurplus, Outdated: set != pool.Target() && !hold.Waits(pool),
 				OnDelete: pool.OnDelete(), RolloutsPaused: pool.RolloutsPaused(),
 			}.Cause()
 			d.Possible = possibleCauses(set, d.Cause, mixed || !isSurplus && resizedSince(set.Object, m.DeletionTimestamp))
@@ -94,6 +95,11 @@ func ExplainDeletions(set *observe.Set) (deletions map[string]Deletion, lastRemo
 		deletions[m.Name] = d
 	}
 	return deletions, lastRemoval
+}
+
+// remediated reports whether a Machine was deleted as unhealthy: by its MachineSet, or by us in a pool that waits.
+func remediated(m *clusterv1.Machine, set *observe.Set) bool {
+	return observe.Remediating(m) || observe.Sick(m, m.DeletionTimestamp.Time) && hold.Waits(set.Pool)
 }
 
 // resizedSince reports whether a MachineSet may have had a surplus at or after some time. A scale-down or a

@@ -8,6 +8,7 @@ import (
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/hold"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 )
 
@@ -19,7 +20,7 @@ func NewMachineHooks(set *observe.Set) (hooks []*v1alpha1.MachineHook, cause v1a
 		return nil, ""
 	}
 	// Cluster API deletes the old MachineSets when a rollout is complete.
-	rollingOut := set.Pool.Sets[0] != set
+	rollingOut := set.Pool.Sets[0] != set && (set == set.Pool.Target() || !hold.Waits(set.Pool))
 	cause = preflight.CreationCause(rollingOut, set.Object.Annotations[v1alpha1.LastRemovalAnnotation], set.Size().Replicas)
 	return slices.DeleteFunc(hooks, func(h *v1alpha1.MachineHook) bool { return !h.Spec.RunsFor(cause) }), cause
 }

@@ -47,8 +47,9 @@ type Cluster struct {
 
 	options  Options
 	policies []*v1alpha1.PreflightPolicy
-	// bootstrap has the templates that the pools refer to.
-	bootstrap map[clusterv1.ContractVersionedObjectReference]bootstrapTemplate
+	class    *clusterv1.ClusterClass
+	// templates has those that the pools refer to.
+	templates map[clusterv1.ContractVersionedObjectReference]providerTemplate
 }
 
 // assemble groups the objects into pools. It goes by owners' names, since a move changes their UIDs.

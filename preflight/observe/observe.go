@@ -113,7 +113,8 @@ func (r Reader) Cluster(ctx context.Context, key client.ObjectKey, newer ...clie
 	if err := r.readControlPlane(ctx, c); err != nil {
 		return nil, err
 	}
-	return c, r.readBootstrapTemplates(ctx, c)
+	r.readClass(ctx, c)
+	return c, r.readTemplates(ctx, c)
 }
 
 func (r Reader) readCluster(ctx context.Context, c *Cluster, newer []client.Object) error {
@@ -179,6 +180,8 @@ func RefTo(obj client.Object) preflight.Ref {
 		ref.Kind = "MachineHook"
 	case *v1alpha1.RolloutPolicy:
 		ref.Kind = "RolloutPolicy"
+	case *v1alpha1.RolloutRun:
+		ref.Kind = "RolloutRun"
 	case *v1alpha1.PreflightPolicy:
 		ref.Kind = "PreflightPolicy"
 	case *v1alpha1.PreflightOverride:

@@ -38,17 +38,18 @@ func ContractVersion(crd metav1.Object) string {
 	return ""
 }
 
-// ProviderRef returns the provider's object that is read on behalf of an object, if any.
-func ProviderRef(obj client.Object) (ref clusterv1.ContractVersionedObjectReference) {
+// ProviderRefs returns the provider's objects that may be read on behalf of an object.
+func ProviderRefs(obj client.Object) []clusterv1.ContractVersionedObjectReference {
+	var refs [2]clusterv1.ContractVersionedObjectReference
 	switch o := obj.(type) {
 	case *clusterv1.Cluster:
-		return o.Spec.ControlPlaneRef
+		refs[0] = o.Spec.ControlPlaneRef
 	case *clusterv1.MachineDeployment:
-		return o.Spec.Template.Spec.Bootstrap.ConfigRef
+		refs = TemplateRefs(&o.Spec.Template.Spec)
 	case *clusterv1.MachineSet:
-		return o.Spec.Template.Spec.Bootstrap.ConfigRef
+		refs = TemplateRefs(&o.Spec.Template.Spec)
 	}
-	return ref
+	return slices.DeleteFunc(refs[:], func(ref clusterv1.ContractVersionedObjectReference) bool { return !ref.IsDefined() })
 }
 
 // unreadable is a lasting cause for which a provider's object cannot be had. It is a fact about
@@ -61,6 +62,11 @@ func (u unreadable) Error() string { return string(u) }
 type forbidden struct{ error }
 
 func (f forbidden) Unwrap() error { return f.error }
+
+// absent is an unreadable that does not exist.
+type absent struct{ error }
+
+func (a absent) Unwrap() error { return a.error }
 
 // Unreadablef returns an error that a Reader takes as a fact about one cluster, and not as a failed read.
 func Unreadablef(format string, args ...any) error { return unreadable(fmt.Sprintf(format, args...)) }
@@ -84,7 +90,7 @@ func (r Reader) provider(ctx context.Context, c *Cluster, ref clusterv1.Contract
 	obj.SetGroupVersionKind(ref.GroupKind().WithVersion(apiVersion))
 	switch err := r.Client.Get(ctx, client.ObjectKey{Namespace: c.Key.Namespace, Name: ref.Name}, obj); {
 	case apierrors.IsNotFound(err):
-		return nil, Unreadablef("%s %s does not exist", ref.Kind, ref.Name)
+		return nil, absent{Unreadablef("%s %s does not exist", ref.Kind, ref.Name)}
 	case apierrors.IsForbidden(err):
 		c.Unwatched = true
 		return nil, forbidden{Unreadablef("%s %s cannot be read without permission to get, list and watch %s", ref.Kind, ref.Name, crdName)}

@@ -127,7 +127,7 @@ func (c *Cluster) Audited() bool {
 
 // OverrideOf returns the facts of an override.
 func OverrideOf(o *v1alpha1.PreflightOverride) preflight.Override {
-	return preflight.Override{Name: o.Name, Pool: o.Spec.PoolName, Checks: o.Spec.Checks, By: o.Spec.RequestedBy, Reason: o.Spec.Reason, Until: o.End()}
+	return preflight.Override{Name: o.Name, Pool: o.Spec.PoolName, Checks: o.Spec.Checks, By: o.Spec.RequestedBy, Reason: o.Spec.Reason, Since: o.CreationTimestamp.UTC(), Until: o.End()}
 }
 
 // Overrides returns those that are in force for the pool.

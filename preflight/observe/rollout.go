@@ -3,6 +3,7 @@ package observe
 import (
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
@@ -11,22 +12,51 @@ import (
 // RolloutPolicies returns the policies whose consent the pool needs, by name.
 func (p *Pool) RolloutPolicies() (policies []*v1alpha1.RolloutPolicy) {
 	for _, policy := range p.Cluster.RolloutPolicies {
-		if p.rolls() && policy.Spec.SelectsPool(p.Object.GetLabels()) {
+		if p.Rolls() && policy.Spec.SelectsPool(p.Object.GetLabels()) {
 			policies = append(policies, policy)
 		}
 	}
 	return policies
 }
 
-// rolls reports whether Cluster API replaces the pool's outdated Machines by itself.
-func (p *Pool) rolls() bool { return p.Deployment != nil && !p.OnDelete() && !p.Deleting() }
+// Rolls reports whether Cluster API replaces the pool's outdated Machines by itself.
+func (p *Pool) Rolls() bool { return p.Deployment != nil && !p.OnDelete() && !p.Deleting() }
 
-// Governed reports whether the pool replaces Machines only once the scheduler has admitted it.
-func (p *Pool) Governed() bool {
-	return len(p.RolloutPolicies()) > 0 || p.Cluster.options.Gates.Rollouts && p.rolls() && p.Managed() &&
-		slices.ContainsFunc(p.Cluster.Object.Spec.Topology.Workers.MachineDeployments, func(entry clusterv1.MachineDeploymentTopology) bool {
-			return entry.Name == p.TopologyName() && entry.Metadata.Annotations[clusterv1.ClusterTopologyDeferUpgradeAnnotation] == v1alpha1.StopRollout
-		})
+// Governed reports whether the pool replaces Machines only once the scheduler has admitted it. One that is no longer selected is
+// governed until the scheduler has removed its record.
+func (p *Pool) Governed() bool { return p.Rolls() && p.Recorded() || p.Selected() }
+
+// Recorded reports whether the scheduler has a record on the pool.
+func (p *Pool) Recorded() bool {
+	return p.Cluster.options.Gates.Rollouts && p.Deployment != nil && metav1.HasAnnotation(p.Deployment.ObjectMeta, v1alpha1.RolloutAnnotation)
+}
+
+// Selected reports whether a policy selects the pool, or a pause has stopped its rollout. The pools of a topology are selected together,
+// since the scheduler takes over their order.
+func (p *Pool) Selected() bool {
+	switch {
+	case len(p.RolloutPolicies()) > 0:
+		return true
+	case !p.Cluster.options.Gates.Rollouts || !p.Rolls() || !p.Managed():
+		return false
+	}
+	return p.Entry().Metadata.Annotations[clusterv1.ClusterTopologyDeferUpgradeAnnotation] == v1alpha1.StopRollout ||
+		slices.ContainsFunc(p.Cluster.Pools, func(other *Pool) bool { return other.Managed() && len(other.RolloutPolicies()) > 0 })
+}
+
+// Entry returns a managed pool's entry in the topology, or an empty one.
+func (p *Pool) Entry() *clusterv1.MachineDeploymentTopology {
+	if i := p.EntryIndex(); i >= 0 {
+		return &p.Cluster.Object.Spec.Topology.Workers.MachineDeployments[i]
+	}
+	return &clusterv1.MachineDeploymentTopology{}
+}
+
+// EntryIndex returns the position of that entry, or -1.
+func (p *Pool) EntryIndex() int {
+	return slices.IndexFunc(p.Cluster.Object.Spec.Topology.Workers.MachineDeployments, func(entry clusterv1.MachineDeploymentTopology) bool {
+		return p.Managed() && entry.Name == p.TopologyName()
+	})
 }
 
 // Outdated reports whether the pool has, or asks for, Machines of another template than its own.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/owned"
 )
 
 // Set is a MachineSet with its Machines.
@@ -61,15 +63,19 @@ func (s *Set) holds() []preflight.Annotation {
 }
 
 func (s *Set) skip() preflight.Skip {
-	const key = clusterv1.MachineSetSkipPreflightChecksAnnotation
-	switch value := s.Object.Annotations[key]; value {
+	switch value := owned.OwnersSkip(s.Object); value {
 	case "":
-		return s.Pool.Cluster.bootstrap[s.Object.Spec.Template.Spec.Bootstrap.ConfigRef].skip
-	case s.Pool.Object.GetAnnotations()[key]:
+		return s.TemplateSkip()
+	case s.Pool.Object.GetAnnotations()[clusterv1.MachineSetSkipPreflightChecksAnnotation]:
 		return preflight.ParseSkip(s.Pool.Ref(), value)
 	default:
 		return preflight.ParseSkip(RefTo(s.Object), value)
 	}
+}
+
+// TemplateSkip returns the skip annotation of the bootstrap template, which counts only if the MachineSet has none.
+func (s *Set) TemplateSkip() preflight.Skip {
+	return s.Pool.Cluster.templates[s.Object.Spec.Template.Spec.Bootstrap.ConfigRef].skip
 }
 
 // Version returns the version in the MachineSet's template.
@@ -137,4 +143,26 @@ func (s *Set) AwaitingRemediation() []string {
 		}
 	}
 	return names
+}
+
+// sickAfter is how long a Node that no MachineHealthCheck watches must have been not ready before it is replaced.
+const sickAfter = 5 * time.Minute
+
+// SickFrom returns the time from which a Machine is to be replaced, or zero. A MachineHealthCheck has the say where there is one.
+// A Machine that shows nothing, as after a move, is not sick.
+func SickFrom(m *clusterv1.Machine) time.Time {
+	if conditions.Has(m, clusterv1.MachineHealthCheckSucceededCondition) {
+		if conditions.IsFalse(m, clusterv1.MachineHealthCheckSucceededCondition) && conditions.IsFalse(m, clusterv1.MachineOwnerRemediatedCondition) {
+			return m.CreationTimestamp.Time
+		}
+	} else if m.Status.NodeRef.IsDefined() && conditions.IsFalse(m, clusterv1.MachineNodeReadyCondition) {
+		return conditions.GetLastTransitionTime(m, clusterv1.MachineNodeReadyCondition).Add(sickAfter)
+	}
+	return time.Time{}
+}
+
+// Sick reports whether a Machine is to be replaced at some time.
+func Sick(m *clusterv1.Machine, at time.Time) bool {
+	from := SickFrom(m)
+	return !from.IsZero() && !at.Before(from)
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -25,7 +26,7 @@ var conditionsInUse = append(owned.ConditionTypes(), clusterv1.MachineOwnerRemed
 //
 // Every rule must give the same answer on trimmed objects as on whole ones, and tests hold it to that.
 func Trim(obj client.Object) {
-	obj.SetManagedFields(nil)
+	TrimManagedFields(obj)
 	obj.SetFinalizers(nil)
 	obj.SetAnnotations(filter(obj.GetAnnotations(), func(key string) bool {
 		return strings.Contains(key, ".x-k8s.io/") && key != "cluster.x-k8s.io/conversion-data"
@@ -34,6 +35,8 @@ func Trim(obj client.Object) {
 	switch o := obj.(type) {
 	case *clusterv1.Cluster:
 		trimCluster(o)
+	case *clusterv1.ClusterClass:
+		trimClass(o)
 	case *clusterv1.MachineDeployment:
 		o.Spec.Selector, o.Spec.Template.ObjectMeta = metav1.LabelSelector{}, trimTemplate(o.Spec.Template.ObjectMeta)
 		o.Status = clusterv1.MachineDeploymentStatus{Conditions: keepConditions(o.Status.Conditions)}
@@ -52,6 +55,15 @@ func Trim(obj client.Object) {
 	shareStrings(reflect.ValueOf(obj))
 }
 
+// TrimManagedFields drops an object's managed fields, but for the time at which a ClusterClass was last edited.
+func TrimManagedFields(obj client.Object) {
+	if _, isClass := obj.(*clusterv1.ClusterClass); isClass {
+		obj.SetManagedFields(lastEdit(obj))
+	} else {
+		obj.SetManagedFields(nil)
+	}
+}
+
 func trimTemplate(template clusterv1.ObjectMeta) clusterv1.ObjectMeta {
 	return clusterv1.ObjectMeta{Labels: filter(template.Labels, func(key string) bool { return key == clusterv1.MachineControlPlaneLabel })}
 }
@@ -61,6 +73,9 @@ func trimCluster(c *clusterv1.Cluster) {
 	var also []string
 	if strings.Contains(conditions.GetMessage(c, clusterv1.ClusterTopologyReconciledCondition), "blocking") {
 		also = append(also, clusterv1.ClusterTopologyReconciledCondition)
+	}
+	if conditions.IsTrue(c, clusterv1.PausedCondition) {
+		also = append(also, clusterv1.PausedCondition)
 	}
 	status := clusterv1.ClusterStatus{Initialization: c.Status.Initialization, Conditions: keepConditions(c.Status.Conditions, also...)}
 	if c.Spec.Topology.IsDefined() {
@@ -116,6 +131,9 @@ func trimMachine(m *clusterv1.Machine) {
 // The other signs of an upgrade change often, and are kept only where they are all that there is.
 func trimProvider(u *unstructured.Unstructured) {
 	tainted := RegistersTainted(u)
+	if content := contentOf(u); content != "" {
+		u.SetAnnotations(labels.Merge(u.GetAnnotations(), labels.Set{contentKey: content}))
+	}
 	version, _, _ := unstructured.NestedString(u.Object, "status", "version")
 	for _, unread := range []string{"labels", "ownerReferences", "creationTimestamp"} {
 		unstructured.RemoveNestedField(u.Object, "metadata", unread)

@@ -87,7 +87,7 @@ func (p *Pool) Workers() preflight.Workers {
 
 // rollingTo returns the version of a rollout that Cluster API will finish by itself, and the Machines that it has yet to replace.
 func (p *Pool) rollingTo() (version string, outdated int) {
-	if !p.rolls() || p.RolloutsPaused() || p.UpgradingFrom() == "" || p.aheadOfControlPlane() || p.Target().Verdict().Lasting() {
+	if !p.Rolls() || p.RolloutsPaused() || p.UpgradingFrom() == "" || p.aheadOfControlPlane() || p.Target().Verdict().Lasting() {
 		return "", 0
 	}
 	return p.Target().Version(), int(p.Alive() - p.Target().Size().Alive)

@@ -55,10 +55,11 @@ const (
 
 // All is the list.
 var All = []Item{
-	{holds, Annotation, v1alpha1.HeldAnnotation, "MachineSet", "during a hold, when `" + disableCreate + "` is `true`: the value that its owner wants there, or `unset`"},
-	{holds, Label, v1alpha1.HeldLabel, "MachineSet", "`true` during a hold"},
+	{either, Annotation, v1alpha1.HeldAnnotation, "MachineSet", "during a hold, when `" + disableCreate + "` is `true`: the value that its owner wants there, or `unset`"},
+	{either, Label, v1alpha1.HeldLabel, "MachineSet", "`true` during a hold"},
 	{either, Annotation, v1alpha1.ReplicasAskedAnnotation, "MachineSet", "while its pool is held or waits to roll, the replicas that Cluster API asked for and did not get"},
 	{either, Annotation, v1alpha1.ReplicasFloorAnnotation, "MachineSet", "at the same times, the replicas to keep [while the manager is down](failures.md#holds-during-an-outage)"},
+	{either, Annotation, v1alpha1.LiftedChecksAnnotation, "MachineSet", "while its pool waits, the names that we have added to its `skip-preflight-checks` annotation"},
 	{either, Annotation, v1alpha1.ReplicasKeptAnnotation, "MachineSet", "stored by earlier releases, and replaced by `replicas-asked`"},
 	{either, Annotation, v1alpha1.RolloutFloorAnnotation, "MachineSet", "stored by v0.2.0, and replaced by `replicas-floor`"},
 	{holds, Condition, v1alpha1.PreflightChecksPassedCondition, pools + ", MachinePool", "True: `Passed`, `PassedWithWarnings`, `Overridden`. False: `PreflightCheckFailed`"},
@@ -89,9 +90,10 @@ var All = []Item{
 	{hooks, ReadinessGate, v1alpha1.LifecycleHooksSucceededCondition, "Machine", "during `PreSchedule` and `PostSchedule` hooks"},
 	{hooks, Condition, v1alpha1.LifecycleHooksSucceededCondition, "Machine, pool", "True: `Succeeded`. False: `Waiting`, `JobCannotStart`, `HookFailed`, `HookTimedOut`"},
 
-	{rollouts, Annotation, v1alpha1.RolloutAnnotation, "MachineDeployment", "from its turn to the end of its soak, a JSON object with `template`, `from`, `revert`, `granted`, `until`, `approving`, `started`, `ended`, `failures`, `halted` and `resumed`"},
+	{rollouts, Annotation, v1alpha1.RolloutAnnotation, "MachineDeployment", "the scheduler's record, a JSON object. Scripts may read `template`, `from`, `revert`, `granted`, `until`, `approving`, `started`, `ended`, `failures`, `halted` and `resumed`"},
 	{rollouts, Annotation, v1alpha1.ResumeRolloutAnnotation, "MachineDeployment", "set by you, and removed once its halt has ended"},
-	{rollouts, Condition, v1alpha1.RolloutAdmittedCondition, "MachineDeployment", "True: `UpToDate`, `Rolling`, `Soaking`. False: `Settling`, `OutsideWindow`, `InFreeze`, `WaitingForPools`, `WaitingForClusters`, `Paused`, `Halted`"},
+	{rollouts, Annotation, v1alpha1.UpgradeConcurrencyAnnotation, "Cluster", "while we have raised `" + concurrency + "`: your own value, or `unset`"},
+	{rollouts, Condition, v1alpha1.RolloutAdmittedCondition, "MachineDeployment", "True: `UpToDate`, `Rolling`, `Soaking`. False: [what it waits for](rollouts.md#status)"},
 }
 
 // names returns the names of the items of a kind that some gates set, or that any does if none is given.
@@ -132,9 +134,14 @@ func EraseAnnotations(annotations map[string]string, gates ...featuregate.Featur
 // Erase releases an object from some gates, or from all, and removes what they put in its metadata and spec.
 func Erase(obj metav1.Object, gates ...featuregate.Feature) {
 	switch o := obj.(type) {
+	case *clusterv1.Cluster:
+		if len(gates) == 0 || slices.Contains(gates, rollouts) {
+			RaiseConcurrency(o, false)
+		}
 	case *clusterv1.MachineSet:
-		if len(gates) == 0 || slices.Contains(gates, holds) {
+		if len(gates) == 0 {
 			SetHeld(o, false)
+			LiftChecks(o, nil)
 		}
 	case *clusterv1.Machine:
 		taints, readinessGates := names(Taint, gates), names(ReadinessGate, gates)

@@ -18,8 +18,8 @@ func Guards(c *observe.Cluster) bool {
 	})
 }
 
-// Minors holds the oldest minor that a control plane runs, for each cluster stage of each policy that guards control planes.
-type Minors map[stageKey]preflight.Version
+// Minors holds the oldest minor that a control plane runs, for each cluster stage of each policy.
+type Minors map[stageKey]string
 
 type stageKey struct {
 	policy client.ObjectKey
@@ -31,29 +31,36 @@ func MinorsOf(fleet []*Cluster) Minors {
 	minors := Minors{}
 	for _, c := range fleet {
 		for _, place := range cmp.Or(c, &Cluster{}).Stages {
-			if !place.Policy.Spec.GuardControlPlanes {
-				continue
-			}
-			key := stageKey{client.ObjectKeyFromObject(place.Policy), place.Stage}
-			oldest, known := minors[key]
-			if minor, err := preflight.ParseVersion(c.Minor); err == nil && (!known || minor.CompareMinor(oldest) < 0) {
-				minors[key] = minor
+			if key := (stageKey{client.ObjectKeyFromObject(place.Policy), place.Stage}); c.Minor != "" && c.Minor != minors[key] && olderMinor(c.Minor, cmp.Or(minors[key], c.Minor)) {
+				minors[key] = c.Minor
 			}
 		}
 	}
 	return minors
 }
 
-// Before returns the stages whose minor a cluster's control plane may not pass. The cluster may be nil.
-func (m Minors) Before(c *Cluster) (earlier []preflight.EarlierStage) {
-	if c == nil {
-		return nil
+// olderMinor reports whether a is not newer than b. One that is unknown could be any, and so is the oldest.
+func olderMinor(a, b string) bool {
+	first, errA := preflight.ParseVersion(a)
+	second, errB := preflight.ParseVersion(b)
+	return errA != nil || errB == nil && first.CompareMinor(second) <= 0
+}
+
+// before returns the cluster stages of a policy that come before one, and have a control plane.
+func (m Minors) before(policy *v1alpha1.RolloutPolicy, index int) (earlier []preflight.EarlierStage) {
+	for i, stage := range policy.Spec.ClusterStages[:index] {
+		if oldest := m[stageKey{client.ObjectKeyFromObject(policy), i}]; oldest != "" {
+			earlier = append(earlier, preflight.EarlierStage{Policy: observe.RefTo(policy), Name: stage.Name, Oldest: oldest})
+		}
 	}
-	for _, place := range c.Stages {
-		for i, stage := range place.Policy.Spec.ClusterStages[:place.Stage] {
-			if oldest, known := m[stageKey{client.ObjectKeyFromObject(place.Policy), i}]; known {
-				earlier = append(earlier, preflight.EarlierStage{Policy: observe.RefTo(place.Policy), Name: stage.Name, Oldest: oldest.String()})
-			}
+	return earlier
+}
+
+// Before returns the stages whose minor the guard does not let a cluster's control plane pass. The cluster may be nil.
+func (m Minors) Before(c *Cluster) (earlier []preflight.EarlierStage) {
+	for _, place := range cmp.Or(c, &Cluster{}).Stages {
+		if place.Policy.Spec.GuardControlPlanes {
+			earlier = append(earlier, m.before(place.Policy, place.Stage)...)
 		}
 	}
 	return earlier

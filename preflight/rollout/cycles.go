@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
 	"gonum.org/v1/gonum/graph"
 	"gonum.org/v1/gonum/graph/simple"
@@ -25,7 +24,7 @@ type waits struct {
 type waiter struct {
 	pool    *candidate
 	stage   *stage
-	cluster *Cluster
+	cluster *clusterState
 }
 
 type node struct {
@@ -87,8 +86,7 @@ func canDisagree(candidates []*candidate) bool {
 
 // breakCycles lets one pool go first wherever pools wait for each other, and for nothing else.
 func (s *schedule) breakCycles() {
-	w := newWaits(s.candidates, func(t *candidate) bool { return t.record.Halted || !t.Paused && t.unfinished() },
-		func(t *candidate) bool { return t.Outdated && !t.record.Granted && !t.record.Halted })
+	w := newWaits(s.candidates, (*candidate).unfinished, func(t *candidate) bool { return t.Outdated && t.record.Halt == nil && !t.Paused })
 	for _, p := range s.policies {
 		for _, stage := range p.clusterStages {
 			for _, c := range stage.upgrading {
@@ -104,21 +102,23 @@ func (s *schedule) breakCycles() {
 			if n.pool != nil {
 				pools = append(pools, n.pool)
 			}
-			stuck = stuck && (n.stage == nil || !s.now.Before(n.stage.soakEnds))
+			stuck = stuck && (n.stage == nil || !n.stage.soaking)
 			for _, next := range graph.NodesOf(w.From(n.id)) {
-				stuck = stuck && (inside.Has(next) || w.idle(next.(*node), s.now))
+				stuck = stuck && (inside.Has(next) || w.idle(next.(*node)))
 			}
 		}
 		if stuck {
-			slices.SortFunc(pools, byName)
+			slices.SortFunc(pools, func(a, b *candidate) int {
+				return cmp.Or(byKey(a.cluster.Cluster, b.cluster.Cluster), cmp.Compare(a.Name, b.Name))
+			})
 			slices.MinFunc(pools, compareStages).unordered = true
 		}
 	}
 }
 
 // idle reports whether a node is a stage that is over, along with all before it.
-func (waits) idle(n *node, now time.Time) bool {
-	return n.stage != nil && n.stage.over(now) && n.stage.ahead(now) == nil
+func (waits) idle(n *node) bool {
+	return n.stage != nil && n.stage.passed() && n.stage.ahead(true) == nil
 }
 
 // disagreements returns, for each policy that is part of a cycle, what to say of it. It asks as if every pool had a rollout.

@@ -11,7 +11,7 @@ func delayForHold(c *candidate, _ placement, _ time.Time) *wait {
 	if !c.Held && !c.AwaitsApproval || c.record.Granted && c.Replacing {
 		return nil
 	}
-	w := waitf(v1alpha1.RollingReason, "Its turn has come, but a check or a PreUpgrade hook holds it. Meanwhile it counts against no limit")
+	w := waitf(v1alpha1.HeldReason, "Its turn has come, but a check or a PreUpgrade hook holds it. Meanwhile it counts against no limit")
 	w.runsHooks = !c.Held
 	return w
 }

@@ -4,18 +4,34 @@ import (
 	"time"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/preflight"
 )
 
-// delayForStages keeps a member from beginning until the stages before its own are over.
+// delayForStages keeps a member waiting until the stages before its own have passed. If one of them gets a change, a member that
+// rolls stops at its next Machine.
 func delayForStages(c *candidate, in placement, now time.Time) *wait {
-	if c.record.Granted || c.unordered {
+	if c.unordered {
 		return nil
 	}
-	if ahead := in.ofClusters.ahead(now); ahead != nil {
-		return waitf(v1alpha1.WaitingForClustersReason, "The pool waits until %s", ahead.describe("cluster")).until(ahead.soakEnds)
+	if ahead := in.ofClusters.ahead(c.record.Granted); ahead != nil {
+		return waitf(v1alpha1.WaitingForClustersReason, "It waits until %s", ahead.describe(now))
 	}
-	if ahead := in.ofPools.ahead(now); ahead != nil {
-		return waitf(v1alpha1.WaitingForPoolsReason, "The pool waits until %s", ahead.describe("pool")).until(ahead.soakEnds)
+	if ahead := in.ofPools.ahead(c.record.Granted); ahead != nil {
+		return waitf(v1alpha1.WaitingForPoolsReason, "It waits until %s", ahead.describe(now))
+	}
+	return nil
+}
+
+// delayForEarlierMinor keeps a member from a minor that an earlier stage does not run yet. Its edit may only be late.
+func delayForEarlierMinor(c *candidate, in placement, _ time.Time) *wait {
+	if len(in.ofClusters.earlier) == 0 || !preflight.CrossesMinor(c.FromVersion, c.Version) {
+		return nil
+	}
+	to, _ := preflight.ParseVersion(c.Version) // CrossesMinor has read it.
+	for _, stage := range in.ofClusters.earlier {
+		if behind := stage.Behind(to); behind != "" && !preflight.Ahead(c.FromVersion, to) {
+			return waitf(v1alpha1.EarlierStageBehindReason, "It may not take %s yet: %s", to.MinorString(), behind)
+		}
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 )
@@ -8,14 +9,15 @@ import (
 // A delay returns why a member may not replace Machines now under one of its policies, or nil. It changes nothing.
 type delay func(c *candidate, in placement, now time.Time) *wait
 
-// delays is all that may delay a rollout. The first that does gives the member's condition its reason.
+// delays is all that may delay a rollout which no halt stops. The first that does gives the member's condition its reason.
 var delays = []delay{
-	delayForHalt,
 	delayForSettling,
 	delayForFreeze,
 	delayForWindow,
 	delayForStages,
+	delayForEarlierMinor,
 	delayForHold,
+	delayForTopology,
 	delayForLimits,
 }
 
@@ -37,8 +39,17 @@ func (w *wait) until(ends time.Time) *wait {
 	return w
 }
 
-// firstWait asks each delay about each of a member's policies.
+// firstWait asks each delay about each of a member's policies. A revert needs no turn, and a member that no policy selects keeps only
+// to the order of its topology.
 func (c *candidate) firstWait(now time.Time) *wait {
+	switch {
+	case c.record.Revert:
+		return delayForHold(c, placement{}, now)
+	case len(c.missing) > 0:
+		return c.waitForPolicies()
+	case len(c.placements) == 0:
+		return cmp.Or(delayForHold(c, placement{}, now), delayForTopology(c, placement{}, now))
+	}
 	for _, delay := range delays {
 		for _, in := range c.placements {
 			if w := delay(c, in, now); w != nil {

@@ -1,9 +1,11 @@
 // Package rollout has the rules of RolloutPolicy. Schedule decides who may roll, from the facts of the whole fleet and the
-// time. WaitOf tells the webhooks what it has decided for one pool.
+// time. Verdict tells the webhooks what it has decided for one pool.
 package rollout
 
 import (
-	"slices"
+	"cmp"
+	"errors"
+	"strconv"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +16,7 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/owned"
 )
 
 // Cluster is what bears on the rollouts of one cluster's members.
@@ -21,10 +24,14 @@ type Cluster struct {
 	Key client.ObjectKey
 	// Stages has the cluster's place in each policy that selects it.
 	Stages []Place
-	// Upgrading says that its control plane is upgrading or about to, or that its topology has yet to give a pool its version.
+	// Upgrading says that its control plane is upgrading or about to.
 	Upgrading bool
-	// Minor is the oldest that its control plane runs, or empty if that is not known.
+	// Minor is the oldest that its control plane runs. It is empty if that states none, and UnknownMinor if it cannot be read.
 	Minor string
+	// Paused says that Cluster API leaves it alone, as in a move.
+	Paused bool
+	// UpgradeConcurrency is how many pools of its topology may take a new version at once.
+	UpgradeConcurrency int
 	// Members are in the order of their names.
 	Members []*Member
 }
@@ -45,55 +52,96 @@ type Member struct {
 	Generation      int64
 	// Stages has the pool's place in the poolStages of each policy that selects it.
 	Stages []Place
-	// Entry is its position in a topology that upgrades some pools before others, from 1, or else 0.
+	// Selected is false for one that is here only for its record, and Gone is set if that can no longer roll at all.
+	Selected, Gone bool
+	// Entry is its position in a topology, from 1, or else 0.
 	Entry int
 
 	// Template is what it is to roll to, and has been since Changed. From is what its oldest Machines run.
 	Template, From observe.Template
-	Changed        time.Time
-	Record         Record
+	// Version and FromVersion are the Kubernetes versions of those.
+	Version, FromVersion string
+	Changed              time.Time
+	// Intended stands for a change that its topology has yet to give it, and is empty if there is none. Imminent says that this
+	// waits for no control plane.
+	Intended string
+	Imminent bool
+	// WayOut says how to get out of a halt of this change.
+	WayOut string
+	Record Record
 
-	// Outdated says that it has Machines to replace, and RolledOut that it has none and all that it asks for are available.
-	Outdated, RolledOut bool
+	// Outdated says that it has Machines to replace, and Empty that it has none at all and asks for none.
+	Outdated, Empty bool
 	// Replacing says that a Machine is on its way in or out.
 	Replacing bool
-	// Unhealthy are those of the Machines of Template.
-	Unhealthy []UnhealthyMachine
+	// AtOnce is how many Machines it replaces at a time.
+	AtOnce int
+	Health
+	// Doubtful has each of its other templates whose Machines have not shown that it works.
+	Doubtful []observe.Template
+	// Slow is the step of its rollout that has taken longest so far.
+	Slow Step
 
-	// Paused says that it has opted out, and ResumeAsked that someone has asked for its halt to end.
+	// Paused says that someone has told it not to roll, and ResumeAsked that someone has asked for its halt to end.
 	Paused, ResumeAsked bool
 	// Held says that a check keeps it from rolling, and AwaitsApproval that a PreUpgrade hook waits for a person.
 	Held, AwaitsApproval bool
-	// Override, if set, is the one that lets it roll out of turn.
-	Override string
+	// AwaitsHooks says that a PostUpgrade hook has yet to pass.
+	AwaitsHooks bool
+	// Override, if set, is the latest that lets it roll out of turn.
+	Override *preflight.Override
 	// Audited says that it has no record, and that its condition only says what would have been.
 	Audited bool
 	// ReadOnly says that its record may not be changed now. It keeps its place, and still counts against the limits.
 	ReadOnly bool
 }
 
-// UnhealthyMachine is a Machine that has failed, or that will have if it stays unavailable.
-type UnhealthyMachine struct {
-	Machine string
-	Since   time.Time
-	Failed  bool
+// Health is the state of the Machines of a member's template.
+type Health struct {
+	// Machines counts them, deleting ones included, and Available those that are at work.
+	Machines, Available int
+	// Short says that some which it asks for do not exist.
+	Short     bool
+	Unhealthy []Unhealthy
 }
 
-// Gather returns the facts of a cluster, or nil if no policy and no pause has a say in it.
+// Unhealthy is a Machine or a hook that has failed, or a Machine that will have if it stays unavailable.
+type Unhealthy struct {
+	// Name is that of a Machine, or of a hook after the word "hook".
+	Name string
+	// Since is zero for a Machine that shows nothing yet.
+	Created, Since time.Time
+	Failed         bool
+	// Replaced says that Cluster API is about to replace it.
+	Replaced bool
+}
+
+// Step is something that a rollout waits on. What is empty until that has taken longer than the deadline.
+type Step struct {
+	Since time.Time
+	What  string
+}
+
+// Gather returns the facts of a cluster, or nil if the scheduler has no say in it.
 func Gather(c *observe.Cluster) *Cluster {
-	facts := &Cluster{Key: c.Key}
+	facts := &Cluster{Key: c.Key, Paused: c.Paused()}
 	for _, policy := range c.RolloutPolicies {
 		facts.Stages = append(facts.Stages, Place{policy, stageOf(policy.Spec.ClusterStages, c.Object.Labels)})
 	}
 	for _, pool := range c.Pools {
-		if pool.Governed() {
+		if pool.Governed() || pool.Recorded() {
 			facts.Members = append(facts.Members, memberOf(pool))
 		}
 	}
-	if len(facts.Stages)+len(facts.Members) == 0 || observe.Deleting(c.Object) {
+	if len(facts.Stages)+len(facts.Members) == 0 {
 		return nil
 	}
-	if span, err := c.ControlPlane.Span(); err == nil && c.ControlPlane.Initialized {
+	facts.UpgradeConcurrency, _ = strconv.Atoi(cmp.Or(owned.OwnersConcurrency(c.Object), "1"))
+	switch span, err := c.ControlPlane.Span(); {
+	case !c.ControlPlane.Initialized || observe.Deleting(c.Object) || errors.Is(err, preflight.ErrNoVersion):
+	case err != nil:
+		facts.Minor = preflight.UnknownMinor
+	default:
 		facts.Minor, facts.Upgrading = span.Oldest.MinorString(), upgrading(c, span)
 	}
 	return facts
@@ -101,8 +149,7 @@ func Gather(c *observe.Cluster) *Cluster {
 
 func upgrading(c *observe.Cluster, span preflight.Span) bool {
 	cp, version := c.ControlPlane, c.Object.Spec.Topology.Version
-	return span.Upgrading() || cp.Progress != nil && cp.Progress.Busy != "" || version != "" && cp.Desired != "" && !preflight.SameVersion(cp.Desired, version) ||
-		slices.ContainsFunc(c.Pools, func(p *observe.Pool) bool { return p.Governed() && p.Behind() && !p.Paused() })
+	return span.Upgrading() || cp.Progress != nil && cp.Progress.Busy != "" || version != "" && cp.Desired != "" && !preflight.SameVersion(cp.Desired, version)
 }
 
 func stageOf(stages []v1alpha1.Stage, set labels.Set) int {

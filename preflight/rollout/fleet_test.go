@@ -18,12 +18,13 @@ import (
 type fleet struct {
 	policies []*v1alpha1.RolloutPolicy
 	clusters []*Cluster
+	runs     map[client.ObjectKey]*v1alpha1.RolloutRun
 	now      time.Time
 	plan     Plan
 }
 
 func newFleet(specs ...v1alpha1.RolloutPolicySpec) *fleet {
-	f := &fleet{now: time.Date(2027, 1, 9, 12, 0, 0, 0, time.UTC)}
+	f := &fleet{runs: map[client.ObjectKey]*v1alpha1.RolloutRun{}, now: time.Date(2027, 1, 9, 12, 0, 0, 0, time.UTC)}
 	for i, spec := range specs {
 		spec.SettleSeconds = cmp.Or(spec.SettleSeconds, new(int32(0)))
 		f.policies = append(f.policies, &v1alpha1.RolloutPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: fmt.Sprint("p", i)}, Spec: spec})
@@ -57,29 +58,39 @@ func (f *fleet) cluster(name string, stages ...int) *Cluster {
 
 // pool adds one that has just been changed.
 func (f *fleet) pool(c *Cluster, name string, stages ...int) *Member {
-	p := &Member{Ref: preflight.Ref{Kind: "MachineDeployment", Namespace: "ns", Name: name}, Stages: f.places(stages), Template: "old"}
+	p := &Member{Ref: preflight.Ref{Kind: "MachineDeployment", Namespace: "ns", Name: name}, Stages: f.places(stages), Selected: true, AtOnce: 9, Template: "old"}
 	c.Members = append(c.Members, p)
 	f.edit(p, "new")
 	return p
 }
 
 func (f *fleet) edit(p *Member, template observe.Template) {
-	p.From, p.Template, p.Changed, p.Outdated, p.RolledOut, p.Unhealthy = cmp.Or(p.From, p.Template), template, f.now, true, false, nil
+	p.From, p.Template, p.Changed, p.Outdated, p.Health = cmp.Or(p.From, p.Template), template, f.now, true, Health{}
 }
 
 func (f *fleet) finish(p *Member) {
-	p.From, p.Outdated, p.RolledOut, p.Replacing = "", false, true, false
+	p.From, p.Outdated, p.Replacing, p.Machines, p.Available = "", false, false, 9, 9
+}
+
+func (f *fleet) run() *v1alpha1.RolloutRunSpec {
+	return &f.runs[client.ObjectKeyFromObject(f.policies[0])].Spec
 }
 
 func (f *fleet) fail(p *Member, machines ...string) {
 	for _, name := range machines {
-		p.Unhealthy = append(p.Unhealthy, UnhealthyMachine{Machine: name, Since: f.now, Failed: true})
+		p.Unhealthy = append(p.Unhealthy, Unhealthy{Name: name, Since: f.now, Failed: true, Replaced: true})
+		p.Machines, p.Available = 9, 1
 	}
 }
 
 // step stores those of one plan's decisions that succeed, and reports whether any was due.
 func (f *fleet) step(succeeds func() bool) (due bool) {
-	f.plan = Schedule(f.policies, f.clusters, f.now)
+	f.plan = Schedule(Fleet{f.policies, f.runs, f.clusters}, f.now)
+	for key, run := range f.plan.Runs {
+		if succeeds() {
+			f.runs[key] = &v1alpha1.RolloutRun{Spec: *run}
+		}
+	}
 	for _, c := range f.clusters {
 		for _, d := range f.plan.Members[c.Key] {
 			if d.Member.ResumeAsked && !d.Member.ReadOnly || d.Record.String() != d.Member.Record.String() {

@@ -1,13 +1,15 @@
 package rollout
 
 import (
-	"cmp"
+	"fmt"
 	"slices"
-	"strconv"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/core/reconcilers/machinedeployment/mdutil"
+	"sigs.k8s.io/cluster-api/util/conditions"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
@@ -16,51 +18,126 @@ import (
 
 // memberOf makes a MachineDeployment a member.
 func memberOf(pool *observe.Pool) *Member {
-	md, staged := pool.Deployment, pool.Staged()
-	p := &Member{
-		Ref: pool.Ref(), APIVersion: clusterv1.GroupVersion.String(), UID: md.UID, ResourceVersion: md.ResourceVersion, Generation: md.Generation, Entry: entryOf(pool),
-		Template: observe.TemplateOf(md, pool.Cluster.Now), Changed: pool.Cluster.Now, Record: RecordOf(md),
-		Outdated: pool.Outdated(), Paused: pool.RolloutsPaused() || pool.Deferred(), ResumeAsked: metav1.HasAnnotation(md.ObjectMeta, v1alpha1.ResumeRolloutAnnotation),
+	c, md, staged := pool.Cluster, pool.Deployment, pool.Staged()
+	m := &Member{
+		Ref: pool.Ref(), APIVersion: clusterv1.GroupVersion.String(), UID: md.UID, ResourceVersion: md.ResourceVersion, Generation: md.Generation,
+		Selected: pool.Selected(), Gone: !pool.Rolls(), Entry: pool.EntryIndex() + 1,
+		Template: observe.TemplateOf(md, c.Now), Version: staged.Version(), Changed: c.Now, Record: RecordOf(md),
+		Outdated: pool.Outdated(), AtOnce: atOnce(md),
+		Paused: pool.RolloutsPaused() || pool.Deferred(), ResumeAsked: metav1.HasAnnotation(md.ObjectMeta, v1alpha1.ResumeRolloutAnnotation),
+		Audited: pool.Audited, Override: overrideOf(pool),
 		// The cache is about to show a newer edit of one that may be stale.
 		ReadOnly: pool.ReconcilePaused() || pool.MayBeStale() && !pool.RolloutsPaused(),
 	}
-	p.Audited = pool.Audited
-	for _, o := range pool.Overrides() {
-		if slices.Contains(o.Checks, v1alpha1.RolloutPolicyCheck) {
-			p.Override = o.String()
-		}
-	}
-	if created := staged.Object.CreationTimestamp; !created.IsZero() {
-		// That is rounded down to a second.
-		p.Changed = created.Add(time.Second)
+	// That is rounded down to a second.
+	if created := staged.Object.CreationTimestamp; !created.IsZero() && !strings.Contains(string(m.Template), "@") {
+		m.Changed = preflight.Earliest(created.Add(time.Second), c.Now)
 	}
 	for _, policy := range pool.RolloutPolicies() {
-		p.Stages = append(p.Stages, Place{policy, stageOf(policy.Spec.PoolStages, md.Labels)})
+		m.Stages = append(m.Stages, Place{policy, stageOf(policy.Spec.PoolStages, md.Labels)})
 	}
-	var machines int32
-	for _, set := range pool.Sets {
-		if set != staged && len(set.Machines) > 0 {
-			p.From = cmp.Or(p.From, observe.HashTemplate(&set.Object.Spec.Template.Spec))
-		}
-		machines += int32(len(set.Machines))
+	m.readSets(pool)
+	m.readTopology(pool)
+	if m.Outdated || !m.Record.Passed || m.Record.Template != m.Template {
+		m.readProgress(pool)
 	}
-	p.RolledOut = !p.Outdated && Available(staged) >= pool.Replicas()
-	p.Replacing = machines != pool.Replicas() || machines != pool.Alive() || Available(staged) != staged.Size().Alive
-	if !p.RolledOut || p.Record.Template != "" {
-		p.Unhealthy = unhealthy(staged)
-		p.Held, p.AwaitsApproval = holds(pool)
-	}
-	return p
+	return m
 }
 
-// entryOf goes by Cluster API's rule: it upgrades one pool at a time, in the order of the list, unless told otherwise.
-func entryOf(pool *observe.Pool) int {
-	entries := pool.Cluster.Object.Spec.Topology.Workers.MachineDeployments
-	atOnce, _ := strconv.Atoi(pool.Cluster.Object.Annotations[clusterv1.ClusterTopologyUpgradeConcurrencyAnnotation])
-	if !pool.Managed() || atOnce >= len(entries) {
-		return 0
+func atOnce(md *clusterv1.MachineDeployment) int {
+	if md.Spec.Replicas == nil || md.Spec.Rollout.Strategy.RollingUpdate.MaxSurge == nil {
+		return 1
 	}
-	return 1 + slices.IndexFunc(entries, func(entry clusterv1.MachineDeploymentTopology) bool { return entry.Name == pool.TopologyName() })
+	return int(max(1, mdutil.MaxSurge(*md)+mdutil.MaxUnavailable(*md)))
+}
+
+func overrideOf(pool *observe.Pool) (latest *preflight.Override) {
+	for _, o := range pool.Overrides() {
+		if slices.Contains(o.Checks, v1alpha1.RolloutPolicyCheck) && (latest == nil || o.Since.After(latest.Since)) {
+			latest = &o
+		}
+	}
+	return latest
+}
+
+func (m *Member) readSets(pool *observe.Pool) {
+	m.Empty = pool.Replicas() == 0
+	for _, set := range pool.Sets {
+		m.Empty = m.Empty && len(set.Machines) == 0
+		if set != pool.Staged() && (len(set.Machines) > 0 || set.Size().Replicas > 0) && m.From == "" {
+			m.From, m.FromVersion = observe.HashTemplate(&set.Object.Spec.Template.Spec), set.Version()
+		}
+	}
+}
+
+// readTopology notes a change that is on its way to a managed pool.
+func (m *Member) readTopology(pool *observe.Pool) {
+	if !pool.Managed() {
+		return
+	}
+	// The reconciler is about to point the pool back at its twin. A template that the cache has yet to see may turn out to be one.
+	if m.Outdated && (pool.Twin() != nil || pool.Staged().MissingTemplate() != "") {
+		m.ReadOnly = true
+	}
+	// Cluster API writes nothing to a pool that is behind, so an edit of the class reaches it along with the version.
+	switch {
+	case pool.Behind():
+		m.Intended, m.Imminent = pool.Intended(), !preflight.SameVersion(m.Version, pool.Cluster.ControlPlane.Desired)
+	case pool.AwaitsClass():
+		m.Intended, m.Imminent = pool.Intended(), true
+	}
+}
+
+// readProgress reads what matters only while a member has a change. Most members have none.
+func (m *Member) readProgress(pool *observe.Pool) {
+	c, staged := pool.Cluster, pool.Staged()
+	m.WayOut = wayOut(pool, m.FromVersion)
+	m.Held, m.AwaitsApproval = holds(pool)
+	m.AwaitsHooks = c.Gates().Hooks && len(observe.AnnotationsWithPrefix(pool.Object, v1alpha1.PostUpgradeHookAnnotationPrefix)) > 0
+	m.Machines, m.Short = len(staged.Machines), int32(len(staged.Machines)) < pool.Replicas()
+	// The conditions in a paused Cluster stand still, and so are evidence of nothing.
+	if c.Paused() {
+		return
+	}
+	m.Available, m.Unhealthy = int(Available(staged)), append(unhealthy(staged.Machines), failedHooks(pool.Object)...)
+	m.Replacing = pool.Alive() > pool.Replicas() || int32(m.Available) < staged.Size().Alive
+	for _, set := range pool.Sets {
+		if set != staged && len(set.Machines) > 0 && !works(set) {
+			m.Doubtful = append(m.Doubtful, observe.HashTemplate(&set.Object.Spec.Template.Spec))
+		}
+		for _, machine := range set.Machines {
+			if observe.Deleting(machine) {
+				m.Replacing = true
+				m.noteStep(machine.DeletionTimestamp.Time, c.Now, "Machine %s is still being deleted: %s",
+					machine.Name, preflight.Quote(conditions.GetMessage(machine, clusterv1.MachineDeletingCondition)))
+			}
+		}
+	}
+	if missing := staged.MissingTemplate(); missing != "" && !m.Record.Started.IsZero() {
+		m.noteStep(m.Record.Started, c.Now, "%s does not exist", missing)
+	}
+}
+
+func (m *Member) noteStep(since, now time.Time, format string, args ...any) {
+	if !m.Slow.Since.IsZero() && !since.Before(m.Slow.Since) {
+		return
+	}
+	m.Slow = Step{Since: since}
+	if _, deadline := haltLimits(m); now.Sub(since) >= deadline {
+		m.Slow.What = fmt.Sprintf(format, args...)
+	}
+}
+
+// wayOut advises only what can be done. Neither a control plane nor a topology goes back to an earlier version.
+func wayOut(pool *observe.Pool, from string) string {
+	const everywhere = "in every pool that got it"
+	version := pool.Template().Version
+	span, err := pool.Cluster.ControlPlane.Span()
+	moved := err == nil && from != "" && !preflight.Ahead(version, span.Oldest) && preflight.CrossesMinor(from, version)
+	if moved || pool.Managed() && from != "" && from != version {
+		return "Do not revert the version, as the control plane has it already. Fix the rest of the change " + everywhere + ", and stay at " + version
+	}
+	return "Revert or fix the change " + everywhere
 }
 
 // holds reports what would keep the pool from rolling if its turn came. With holds off, a pool still waits for
@@ -76,7 +153,7 @@ func holds(pool *observe.Pool) (held, awaitsApproval bool) {
 	}
 	facts.Rollout.Hooks = nil
 	held = slices.ContainsFunc(preflight.Evaluate(facts).Blocking(preflight.Create), func(r preflight.Result) bool {
-		return gates.Holds || !r.Lasting && r.Status == preflight.Fail
+		return gates.Holds || r.Status == preflight.Fail && (!r.Lasting || r.Check == v1alpha1.KubeadmVersionSkew)
 	})
 	return held || len(pool.Target().CoreBlocks()) > 0, awaitsApproval && gates.Holds
 }

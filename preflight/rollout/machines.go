@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,42 +23,61 @@ func Available(set *observe.Set) (n int32) {
 	return min(n, set.Size().Replicas)
 }
 
-// ToRemediate returns the Machines that a pool may replace out of turn. A MachineHealthCheck has the say where there is one.
-// A Machine that shows nothing, as after a move, is not unhealthy.
-func ToRemediate(set *observe.Set) (machines []*clusterv1.Machine) {
-	for _, m := range set.Machines {
-		is := m.Status.NodeRef.IsDefined() && conditions.IsFalse(m, clusterv1.MachineNodeReadyCondition)
-		if conditions.Has(m, clusterv1.MachineHealthCheckSucceededCondition) {
-			is = conditions.IsFalse(m, clusterv1.MachineHealthCheckSucceededCondition) && conditions.IsFalse(m, clusterv1.MachineOwnerRemediatedCondition)
+func unhealthy(machines []*clusterv1.Machine) (found []Unhealthy) {
+	for _, m := range machines {
+		note := func(since time.Time, failed, replaced bool) {
+			found = append(found, Unhealthy{m.Name, m.CreationTimestamp.Time, since, failed, replaced})
 		}
-		if is && !observe.Deleting(m) {
-			machines = append(machines, m)
+		switch available := conditions.Get(m, clusterv1.MachineAvailableCondition); {
+		case interrupted(m):
+		case observe.Remediating(m) && !conditions.IsTrue(m, clusterv1.MachineHealthCheckSucceededCondition):
+			note(conditions.GetLastTransitionTime(m, clusterv1.MachineOwnerRemediatedCondition).Time, true, true)
+		case observe.Deleting(m):
+		case available == nil:
+			note(time.Time{}, false, false)
+		case available.Status != metav1.ConditionTrue:
+			note(available.LastTransitionTime.Time, false, false)
 		}
-	}
-	return machines
-}
-
-func unhealthy(set *observe.Set) (found []UnhealthyMachine) {
-	for _, m := range set.Machines {
-		if observe.Remediating(m) && !conditions.IsTrue(m, clusterv1.MachineHealthCheckSucceededCondition) {
-			found = append(found, UnhealthyMachine{m.Name, conditions.Get(m, clusterv1.MachineOwnerRemediatedCondition).LastTransitionTime.Time, true})
-		}
-		for _, run := range observe.Runs(m) {
-			// Under Continue, the annotation goes in the write that records the failure.
-			if run.Point.OnNewMachine() && run.Failed() && metav1.HasAnnotation(m.ObjectMeta, run.Annotation()) {
-				found = append(found, UnhealthyMachine{m.Name, run.Started, true})
-			}
-		}
-		if c := conditions.Get(m, clusterv1.MachineAvailableCondition); c != nil && c.Status != metav1.ConditionTrue && !observe.Deleting(m) {
-			found = append(found, UnhealthyMachine{m.Name, c.LastTransitionTime.Time, false})
+		for _, failed := range failedHooks(m) {
+			note(failed.Since, true, false)
 		}
 	}
 	return found
 }
 
-// neverAvailable reports whether a Machine has yet to be available for the first time. Cluster API first writes Available and
+// interrupted reports whether a Machine is remediated because its host was taken away, as a spot instance's is. That says nothing
+// against its template.
+func interrupted(m *clusterv1.Machine) bool {
+	reason := conditions.GetReason(m, clusterv1.MachineHealthCheckSucceededCondition)
+	return m.Status.NodeRef.IsDefined() && conditions.Has(m, clusterv1.MachineOwnerRemediatedCondition) &&
+		(reason == clusterv1.MachineHealthCheckNodeDeletedReason || reason == clusterv1.MachineHealthCheckHasRemediateAnnotationReason)
+}
+
+// hookPrefix tells a hook from a Machine among a member's failures.
+const hookPrefix = "hook "
+
+// failedHooks returns the hooks of a pool or a new Machine that have failed, and block. Under Continue, the annotation goes in the write
+// that records the failure.
+func failedHooks(obj metav1.Object) (found []Unhealthy) {
+	for _, run := range observe.Runs(obj) {
+		if _, blocks := obj.GetAnnotations()[run.Annotation()]; blocks && run.Failed() && !run.Point.OnDeletingMachine() {
+			found = append(found, Unhealthy{Name: hookPrefix + run.Hook, Since: run.Started, Failed: true})
+		}
+	}
+	return found
+}
+
+// works reports whether a MachineSet has a Machine at work, and none whose Node has joined and is not ready.
+func works(set *observe.Set) bool {
+	return slices.ContainsFunc(set.Machines, func(m *clusterv1.Machine) bool { return conditions.IsTrue(m, clusterv1.MachineAvailableCondition) }) &&
+		!slices.ContainsFunc(set.Machines, func(m *clusterv1.Machine) bool {
+			return m.Status.NodeRef.IsDefined() && !observe.NodeReady(m) && !observe.Deleting(m)
+		})
+}
+
+// NeverAvailable reports whether a Machine has yet to be available for the first time. Cluster API first writes Available and
 // Deleting together, and the second does not change until the Machine is deleted.
-func neverAvailable(m *clusterv1.Machine) bool {
+func NeverAvailable(m *clusterv1.Machine) bool {
 	available, deleting := conditions.Get(m, clusterv1.MachineAvailableCondition), conditions.Get(m, clusterv1.MachineDeletingCondition)
 	return available == nil || deleting == nil ||
 		available.Status != metav1.ConditionTrue && available.LastTransitionTime.Sub(deleting.LastTransitionTime.Time) <= time.Second
@@ -66,12 +86,12 @@ func neverAvailable(m *clusterv1.Machine) bool {
 // KeptByHalt reports whether an unhealthy Machine is to stay. One of a halted rollout that never worked does, since its
 // replacement would fare no better. So does the one whose failure is about to halt the rollout.
 func KeptByHalt(set *observe.Set, m *clusterv1.Machine) bool {
-	if !set.Pool.Governed() || set != set.Pool.Staged() || !observe.Remediating(m) || !neverAvailable(m) {
+	if !set.Pool.Governed() || set != set.Pool.Staged() || !observe.Remediating(m) || !NeverAvailable(m) {
 		return false
 	}
 	member := memberOf(set.Pool)
-	member.Unhealthy = append(member.Unhealthy, UnhealthyMachine{m.Name, conditions.Get(m, clusterv1.MachineOwnerRemediatedCondition).LastTransitionTime.Time, true})
-	record, _ := progress(member, set.Pool.Cluster.Now)
+	member.Unhealthy = append(member.Unhealthy, unhealthy([]*clusterv1.Machine{m})...)
+	record, _ := progress(member, time.Time{}, set.Pool.Cluster.Now)
 	return record.Halted
 }
 

@@ -2,10 +2,10 @@ package rollout
 
 import (
 	"cmp"
-	"fmt"
-	"math"
 	"slices"
 	"time"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
@@ -14,82 +14,155 @@ import (
 
 // The API server fills these in. They are here for a policy that has not passed through one.
 const (
-	defaultSettleSeconds   = 30
+	defaultSettleSeconds   = 300
 	defaultMaxFailures     = 2
 	defaultDeadlineSeconds = 1800
+	defaultHistoryLimit    = 10
 )
 
 func seconds(n int32) time.Duration { return time.Duration(n) * time.Second }
 
+func settleSeconds(p *v1alpha1.RolloutPolicy) int32 {
+	return ptr.Deref(p.Spec.SettleSeconds, defaultSettleSeconds)
+}
+
 // stamp is a time as a record keeps it.
-func stamp(t time.Time) time.Time { return t.UTC().Truncate(time.Second) }
+func stamp(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }
 
-// progress brings a pool's record up to date in all that depends on no other pool. It also returns the next deadline of a Machine.
-func progress(p *Member, now time.Time) (r Record, wake time.Time) {
-	r = p.Record
-	switch {
-	case len(p.Stages) == 0 || p.Audited:
-		return Record{}, wake
-	case r.Template == p.Template:
-	case p.Outdated && reverts(r, p.Template):
-		return Record{Template: p.Template, From: r.Template.Hash(), Revert: true}, wake
-	default:
-		return Record{}, wake
-	}
-	if p.ResumeAsked && r.Halted {
-		r.Halted, r.Failures, r.Ended, r.Resumed = false, nil, time.Time{}, stamp(now)
-	}
-	switch {
-	case r.Started.IsZero() && !p.Outdated:
-		return Record{}, wake
-	case r.Started.IsZero() || r.Halted:
+func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
+
+// progress brings a member's record up to date in all that depends on no other member. It is told when the member's halt was resumed,
+// if it was. It also returns the next deadline of a Machine.
+func progress(m *Member, resumed, now time.Time) (r Record, wake time.Time) {
+	r, now = m.Record, stamp(now)
+	if m.Gone {
 		return r, wake
-	case p.Outdated:
-		r.Ended = time.Time{}
+	}
+	r.noteIdle(m, now)
+	r.follow(m, now)
+	if p := r.Previous; p != nil && p.begun() && !p.Doubted && slices.Contains(m.Doubtful, p.Template.Hash()) {
+		r.Previous = new(*p)
+		r.Previous.Doubted, r.Previous.Replaced, r.Previous.Ended, r.Previous.Healthy = true, time.Time{}, time.Time{}, time.Time{}
+	}
+	if r.Intended != m.Intended {
+		r.Intended, r.IntendedSince = m.Intended, now
+	}
+	if r.Intended == "" {
+		r.IntendedSince = time.Time{}
+	}
+	if m.ResumeAsked && (r.Halted || r.Halt != nil) {
+		resumed = now
+	}
+	if !resumed.IsZero() {
+		r.resume(resumed)
+	}
+	if !m.Outdated {
+		r.Failed = nil
+	}
+	if r.Revert && !m.Outdated {
+		r.Change = Change{Template: r.Template, From: r.From, Changed: r.Changed, Revert: true, Started: r.Started, Ended: cmp.Or(r.Ended, now), Passed: true}
+	}
+	if !r.pending() || r.Halted {
+		return r, wake
+	}
+	r.advance(m, now)
+	return r, r.countFailures(m, now)
+}
+
+func (r *Record) noteIdle(m *Member, now time.Time) {
+	switch {
+	case !m.Paused && !m.Empty:
+		r.Idle, r.OptedOut = time.Time{}, false
+	case r.Idle.IsZero():
+		r.Idle, r.OptedOut = now, r.Template == ""
+	}
+	r.OptedOut = r.OptedOut || !r.Idle.IsZero() && m.ResumeAsked && r.Halt == nil
+}
+
+// follow turns the record to the member's template.
+func (r *Record) follow(m *Member, now time.Time) {
+	last := r.Change
+	switch {
+	case r.Template == m.Template && (!r.Passed || !m.Outdated):
+		// v0.2.0 did not record when a change arrived.
+		if r.Changed.IsZero() && r.pending() {
+			r.Changed = preflight.Earliest(stamp(m.Changed), r.Started)
+		}
+		return
+	// A rollout.after that leaves no Machine outdated is no change.
+	case r.Template.Hash() == m.Template.Hash() && !m.Outdated:
+		r.Template = m.Template
+		return
+	case r.Template == "":
+		last = Change{Template: cmp.Or(m.From, m.Template), Passed: true}
+	case r.Previous != nil && r.Started.IsZero():
+		last = *r.Previous
+	}
+	last.Granted, last.Until, last.Approving, last.Finishing = false, time.Time{}, false, false
+	if last.Template == m.Template && (!last.Passed || !m.Outdated) {
+		r.Change, r.Previous, r.Doubted = last, nil, false
+		return
+	}
+
+	next := Change{Template: m.Template, From: last.Template.Hash(), Changed: stamp(m.Changed)}
+	switch {
+	case last.Template == m.Template:
+		// Machines of a template that was never recorded have come and gone unseen.
+		next.From, next.Changed, next.Revert = m.From, now, m.Available > 0
+	case reverts(last, m.Template):
+		next.Revert = true
+	case last.pending() && (last.Ended.IsZero() || last.Halted):
+		next.From = last.From
+	}
+	// What a topology meant to give it has come.
+	if r.Intended != "" && (m.Intended == "" || m.Intended == r.Intended) {
+		next.Changed = r.IntendedSince
+	}
+	if (last.suspect() || last.Halted) && !slices.Contains(r.Failed, last.Template.Hash()) {
+		r.Failed = append(slices.Clip(r.Failed), last.Template.Hash())
+	}
+	r.Change, r.Previous = next, &last
+}
+
+// reverts reports whether a template takes a member back from a rollout that it had not come through.
+func reverts(c Change, to observe.Template) bool {
+	unfinished := c.begun() && (c.Ended.IsZero() || len(c.Failures) > 0 || c.Halt != nil)
+	return unfinished && to.Hash() == c.From && to.Hash() != c.Template.Hash()
+}
+
+// resume forgets the failures. If they were its own, the soak begins anew.
+func (c *Change) resume(at time.Time) {
+	if c.Halted {
+		c.Failures, c.Replaced, c.Ended, c.Healthy = nil, time.Time{}, time.Time{}, time.Time{}
+	}
+	c.Halted, c.Halt, c.Resumed = false, nil, stamp(at)
+}
+
+// advance notes how far the Machines have come, however they came to be new.
+func (c *Change) advance(m *Member, now time.Time) {
+	if m.Machines > 0 {
+		c.Started = cmp.Or(c.Started, now)
+	}
 	// A record from the future would soak for ever.
-	case p.RolledOut && r.Ended.IsZero() || r.Ended.After(now.Add(time.Minute)):
-		// It is rounded up, so that no soak is short.
-		r.Ended = stamp(now.Add(time.Second - 1))
+	if m.Outdated || c.Ended.After(now.Add(time.Minute)) {
+		c.Replaced, c.Ended, c.Healthy = time.Time{}, time.Time{}, time.Time{}
 	}
-	return countFailures(p, r, now)
-}
-
-// reverts reports whether a template takes a pool back from a rollout that it had not come through.
-func reverts(r Record, to observe.Template) bool {
-	unfinished := !r.Started.IsZero() && (r.Ended.IsZero() || len(r.Failures) > 0)
-	return unfinished && !r.Revert && to.Hash() == r.From && to.Hash() != r.Template.Hash()
-}
-
-// haltLimits returns the strictest limits of the pool's policies.
-func haltLimits(p *Member) (maxFailures int, deadline time.Duration) {
-	maxFailures, deadline = math.MaxInt, math.MaxInt64
-	for _, place := range p.Stages {
-		halt := place.Policy.Spec.Halt
-		maxFailures = min(maxFailures, int(cmp.Or(halt.MaxFailures, defaultMaxFailures)))
-		deadline = min(deadline, seconds(cmp.Or(halt.ProgressDeadlineSeconds, defaultDeadlineSeconds)))
-	}
-	return maxFailures, deadline
-}
-
-func countFailures(p *Member, r Record, now time.Time) (_ Record, wake time.Time) {
-	maxFailures, deadline := haltLimits(p)
-	r.Failures = slices.Clone(r.Failures)
-	for _, machine := range p.Unhealthy {
-		due := slices.MaxFunc([]time.Time{machine.Since, r.Started, r.Resumed}, time.Time.Compare).Add(deadline)
-		switch {
-		case slices.Contains(r.Failures, machine.Machine) || len(r.Failures) >= maxFailures:
-		case machine.Failed && machine.Since.After(r.Resumed), !machine.Failed && !now.Before(due):
-			r.Failures = append(r.Failures, machine.Machine)
-		case !machine.Failed:
-			wake = preflight.Earliest(wake, due)
+	if !m.Outdated && m.Machines > 0 && c.Ended.IsZero() {
+		if c.Replaced = cmp.Or(c.Replaced, now); m.wellAt(c.Replaced) {
+			c.Ended = now
 		}
 	}
-	r.Halted = len(r.Failures) >= maxFailures
-	return r, wake
 }
 
-// Events returns what a change of a pool's record has to announce.
-func Events(pool preflight.Ref, before, after Record) (events []preflight.Event) {
+// wellAt reports whether all Machines that were there at some time are available. Those that have come since do not count, or the
+// churn of an autoscaler could keep a stage from ever passing.
+func (h Health) wellAt(t time.Time) bool {
+	return h.Available > 0 && !h.Short && !slices.ContainsFunc(h.Unhealthy, func(u Unhealthy) bool { return u.Failed || !u.Created.After(t) })
+}
+
+// Events returns what a change of a member's record has to announce.
+func Events(m *Member, after Record) (events []preflight.Event) {
+	before := m.Record
 	if before.Template != after.Template {
 		before = Record{}
 	}
@@ -99,16 +172,11 @@ func Events(pool preflight.Ref, before, after Record) (events []preflight.Event)
 	if after.Granted && !before.Granted {
 		events = append(events, preflight.Event{Reason: v1alpha1.RolloutStartedEvent, Message: "The pool may replace its Machines"})
 	}
-	if !after.Ended.IsZero() && before.Ended.IsZero() {
+	if !after.Ended.IsZero() && before.Ended.IsZero() && !before.Started.IsZero() {
 		events = append(events, preflight.Event{Reason: v1alpha1.RolloutEndedEvent, Message: "Every Machine is up to date and available"})
 	}
-	if after.Halted && !before.Halted {
-		events = append(events, preflight.Event{Reason: v1alpha1.RolloutHaltedEvent, Warning: true, Message: haltMessage(pool, after)})
+	if after.Halted && !before.Halted && after.Halt != nil {
+		events = append(events, preflight.Event{Reason: v1alpha1.RolloutHaltedEvent, Warning: true, Message: after.Halt.Message})
 	}
 	return events
-}
-
-func haltMessage(pool preflight.Ref, r Record) string {
-	return fmt.Sprintf("The rollout is halted, because Machine %s failed. Revert or change the template, or try again: %s",
-		preflight.List(r.Failures, ", "), ResumeCommand(pool))
 }

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -143,7 +144,7 @@ func (f *fleet) expectItsTurn(t *testing.T, p *Member, clusters map[*Member]*Clu
 		t.Fatalf("%+v is admitted", p)
 	case len(spec.Windows) > 0 && clock >= "12:20" && clock < "13:00":
 		t.Fatalf("%s is admitted at %s", p.Name, clock)
-	case f.now.Sub(p.Changed) < seconds(*spec.SettleSeconds):
+	case f.now.Sub(p.Record.Changed) < seconds(*spec.SettleSeconds):
 		t.Fatalf("%s has not settled", p.Name)
 	case len(f.policies) > 1:
 		return
@@ -161,19 +162,19 @@ func (f *fleet) expectItsTurn(t *testing.T, p *Member, clusters map[*Member]*Clu
 		default:
 			continue
 		}
-		halted := other.Record.Halted && other.Record.Template == other.Template && !other.ResumeAsked
+		halted := other.Record.Halted && other.Record.Template == other.Template && !other.ResumeAsked && !other.Paused
 		if halted || !other.Paused && (other.Outdated || f.now.Sub(finished[other]) < seconds(stage.SoakSeconds)) {
 			t.Fatalf("%s overtakes %+v", p.Name, other)
 		}
 	}
 }
 
-// expectAllToEnd removes every cause of waiting, and then goes only by the plan's own alarm.
+// expectAllToEnd removes every cause of waiting, resumes what halts, and otherwise goes only by the plan's own alarm.
 func (f *fleet) expectAllToEnd(t *testing.T) {
 	for _, c := range f.clusters {
 		c.Upgrading = false
 		for _, p := range c.Members {
-			p.Paused, p.Held, p.AwaitsApproval, p.ReadOnly, p.Unhealthy, p.ResumeAsked = false, false, false, false, nil, true
+			p.Paused, p.Held, p.AwaitsApproval, p.ReadOnly, p.Unhealthy = false, false, false, false, nil
 		}
 	}
 	var wait time.Duration
@@ -183,6 +184,10 @@ func (f *fleet) expectAllToEnd(t *testing.T) {
 		wait = 0
 		i := slices.IndexFunc(f.allPools(), func(p *Member) bool { return p.Outdated && p.Record.Allows(p.Template, f.now) })
 		switch {
+		case slices.Contains(slices.Collect(maps.Values(reasons)), v1alpha1.HaltedReason):
+			for _, p := range f.allPools() {
+				p.ResumeAsked = true
+			}
 		case i >= 0:
 			f.finish(f.allPools()[i])
 		case !slices.ContainsFunc(f.allPools(), func(p *Member) bool { return reasons[p.Name] != v1alpha1.UpToDateReason }):

@@ -2,46 +2,124 @@ package rollout
 
 import (
 	"encoding/json"
+	"k8s.io/utils/lru"
+	"reflect"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 )
 
-// Record is the progress of a pool's rollout to one template. A pool that is up to date, or has never had its turn,
-// has none. Only the leader writes it, so two replicas never both see room under a limit. It is an annotation, so that it
-// survives a move. Records are stored on users' objects, so fields may be added, but none renamed or removed.
+// Record is what the scheduler remembers of a member. Only the leader writes it, so two replicas never both see room under a
+// limit. It is an annotation, so that it survives a move. Records are stored on users' objects, so fields may be added, but none
+// renamed or removed.
 type Record struct {
-	// Template is the one that all else here is about, and From the one that the pool ran before.
+	Change
+	// Previous is the change that this one follows, for as long as nothing has rolled. It comes back if the edit is taken back.
+	Previous *Change `json:"previous,omitempty"`
+	// Failed has the earlier templates that were halted, and still have Machines.
+	Failed []observe.Template `json:"failed,omitempty"`
+	// Intended is a change that a topology has yet to give it, and has had since IntendedSince.
+	Intended      string    `json:"intended,omitempty"`
+	IntendedSince time.Time `json:"intendedSince,omitzero"`
+	// Idle is when it was paused or emptied. OptedOut says that no later stage waits for it meanwhile.
+	Idle     time.Time `json:"idle,omitzero"`
+	OptedOut bool      `json:"optedOut,omitempty"`
+
+	// Policies are those that govern it. One that no longer does stays for a while, counted from Lost.
+	Policies []RecordedPlace `json:"policies,omitempty"`
+	Lost     time.Time       `json:"lost,omitzero"`
+	// UID is that of the object. Another one shows that the record has come by a move or a restore.
+	UID types.UID `json:"uid,omitempty"`
+}
+
+// Change is the progress of a member to one template.
+type Change struct {
+	// Template is the one that all else here is about, and From the one that the member ran before.
 	Template observe.Template `json:"template"`
 	From     observe.Template `json:"from,omitempty"`
-	// Revert says that the pool is on its way back from a rollout that it had not finished.
+	// Changed is when the change arrived.
+	Changed time.Time `json:"changed,omitzero"`
+	// Revert says that the member is on its way back from a rollout that it had not come through.
 	Revert bool `json:"revert,omitempty"`
 
-	// Granted says that the pool may replace Machines. If Until is set, it may only before then.
+	// Granted says that it may replace Machines. If Until is set, it may only before then.
 	Granted bool      `json:"granted,omitempty"`
 	Until   time.Time `json:"until,omitzero"`
+	// Finishing says that it is no longer admitted, and may finish the replacements that it had begun.
+	Finishing bool `json:"finishing,omitempty"`
 	// Approving says that its PreUpgrade hooks may run, although it is not admitted.
 	Approving bool `json:"approving,omitempty"`
 
-	// Started is when it was first admitted, and Ended when its last Machine became available.
-	Started time.Time `json:"started,omitzero"`
-	Ended   time.Time `json:"ended,omitzero"`
-	// Failures names the Machines that have failed since it was started or resumed.
+	// Started is when it was first admitted or had a Machine of the template, Replaced when its last old Machine had gone, and
+	// Ended when the new ones were available. Healthy is when they last were at the end of a soak.
+	Started  time.Time `json:"started,omitzero"`
+	Replaced time.Time `json:"replaced,omitzero"`
+	Ended    time.Time `json:"ended,omitzero"`
+	Healthy  time.Time `json:"healthy,omitzero"`
+	// Passed says that the change is over, and that its failures no longer count.
+	Passed bool `json:"passed,omitempty"`
+
+	// Doubted says that its Machines did not work while it was the previous change, for which no failure is counted.
+	Doubted bool `json:"doubted,omitempty"`
+	// Failures names what has failed since it was started or resumed, and Halted says that this has halted it.
 	Failures []string  `json:"failures,omitempty"`
 	Halted   bool      `json:"halted,omitempty"`
 	Resumed  time.Time `json:"resumed,omitzero"`
+	// Halt is the halt that stops it, be that its own or another's. It is a copy, so that it outlasts the loss of the RolloutRun.
+	Halt *RecordedHalt `json:"halt,omitempty"`
 }
 
-// RecordOf reads a pool's record. One that is damaged reads as missing, so the pool waits for its turn again.
-func RecordOf(pool metav1.Object) (r Record) {
-	text := pool.GetAnnotations()[v1alpha1.RolloutAnnotation]
-	// Go reads some times that it cannot write.
-	if text == "" || json.Unmarshal([]byte(text), &r) != nil || r.String() == "" {
-		return Record{}
+// RecordedHalt is a halt of the run of one policy. The policy is empty for a member's own, which counts in all of them.
+type RecordedHalt struct {
+	v1alpha1.RunHalt
+	Policy string `json:"policy,omitempty"`
+}
+
+// RecordedPlace is a member's place in a policy, whose settle time is kept for when the policy has gone.
+type RecordedPlace struct {
+	v1alpha1.StagePosition
+	Policy        string `json:"policy"`
+	SettleSeconds int32  `json:"settleSeconds,omitempty"`
+}
+
+// Equal reports whether two records would be stored alike.
+func (r Record) Equal(other Record) bool {
+	return reflect.DeepEqual(r, other) || r.String() == other.String()
+}
+
+// pending reports whether the change has yet to pass. A revert has nothing to prove.
+func (c *Change) pending() bool { return c.Template != "" && !c.Passed && !c.Revert }
+
+// begun reports whether a pending change has touched any Machine.
+func (c *Change) begun() bool { return c.pending() && !c.Started.IsZero() }
+
+// soaked reports whether the member was seen healthy after a soak of some length.
+func (c *Change) soaked(soak time.Duration) bool {
+	return !c.Ended.IsZero() && !c.Healthy.Before(c.Ended.Add(soak))
+}
+
+// suspect reports whether no Machine may be made from the template. A member that has rolled goes on running what it runs.
+func (c *Change) suspect() bool { return c.Halt != nil && c.Ended.IsZero() }
+
+// parsed saves reading a record again for each rule that asks about its member.
+var parsed = lru.New(256)
+
+// RecordOf reads a member's record. One that is damaged reads as missing, so the member waits for its turn again. What the result
+// points to is shared, and must not be changed.
+func RecordOf(member metav1.Object) (r Record) {
+	text := member.GetAnnotations()[v1alpha1.RolloutAnnotation]
+	if known, found := parsed.Get(text); found {
+		return known.(Record)
 	}
+	// Go reads some times that it cannot write.
+	if json.Unmarshal([]byte(text), &r) != nil || r.String() == "" {
+		r = Record{}
+	}
+	parsed.Add(text, r)
 	return r
 }
 

@@ -33,7 +33,7 @@ func TestAnAdmissionIsForOneTemplateAndOneWindow(t *testing.T) {
 	g, now := NewWithT(t), time.Date(2027, 1, 9, 12, 0, 0, 0, time.UTC)
 	md := &clusterv1.MachineDeployment{}
 	md.Spec.Rollout.After = metav1.NewTime(now.Add(time.Minute))
-	md.Annotations = map[string]string{v1alpha1.RolloutAnnotation: Record{Template: observe.TemplateOf(md, now), Granted: true, Until: now.Add(time.Hour)}.String()}
+	md.Annotations = map[string]string{v1alpha1.RolloutAnnotation: Record{Change: Change{Template: observe.TemplateOf(md, now), Granted: true, Until: now.Add(time.Hour)}}.String()}
 	allows := func(at time.Time) bool { return RecordOf(md).Allows(observe.TemplateOf(md, at), at) }
 
 	g.Expect(allows(now)).To(BeTrue())

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -18,9 +19,29 @@ import (
 // that is right at once after an edit. Only the reason for a wait comes from the manager's condition.
 type Report struct {
 	Policies []PolicyProgress `json:"policies"`
-	// Done says that no cluster is upgrading, and that every pool has rolled and soaked, or is paused.
-	Done   bool `json:"done"`
+	// Done says that no cluster is upgrading, and that every pool has rolled and soaked, or has opted out.
+	Done bool `json:"done"`
+	// Halted says that a halt stops some pool.
 	Halted bool `json:"halted"`
+	// Recheck is when the report could change with nothing but the time, or zero.
+	Recheck time.Time `json:"-"`
+}
+
+// Outstanding names what keeps the report from being done.
+func (r Report) Outstanding() (found []string) {
+	for _, policy := range r.Policies {
+		for _, cluster := range policy.Upgrading {
+			found = append(found, "Cluster "+cluster+" is upgrading, or has yet to pass an edit on")
+		}
+		for _, stage := range policy.Stages {
+			for _, p := range stage.Pools {
+				if !p.record.OptedOut {
+					found = append(found, fmt.Sprintf("%s %s/%s is %s (%s)", p.Kind, p.Namespace, p.Name, p.Reason, p.Message))
+				}
+			}
+		}
+	}
+	return found
 }
 
 // PolicyProgress is the progress of one policy's pools.
@@ -55,6 +76,14 @@ type PoolProgress struct {
 	Replicas int32    `json:"replicas"`
 	Failures []string `json:"failures,omitempty"`
 	Halted   bool     `json:"halted,omitempty"`
+
+	record Record
+}
+
+// Resumable reports whether the resume-rollout annotation would change anything.
+func (p *PoolProgress) Resumable() bool {
+	blocks := (p.Reason == v1alpha1.PausedReason || p.Reason == v1alpha1.NoMachinesReason) && !p.record.OptedOut && !p.record.Idle.IsZero()
+	return blocks || p.record.Halt != nil || p.Halted || p.Reason == v1alpha1.PolicyMissingReason
 }
 
 // UnreportedReason means that the manager has yet to say what a pool waits for.
@@ -65,22 +94,35 @@ func ProgressOf(pool *observe.Pool) *PoolProgress {
 	if !pool.Governed() {
 		return nil
 	}
-	facts := memberOf(pool)
+	m := memberOf(pool)
 	p := &PoolProgress{Ref: pool.Ref(), Cluster: pool.Cluster.Key.Name, UpToDate: Available(pool.Staged()), Replicas: pool.Replicas()}
-	if facts.Record.Template == facts.Template && !facts.ResumeAsked {
-		p.Failures, p.Halted = facts.Record.Failures, facts.Record.Halted
+	if m.Intended != "" && !m.Outdated {
+		p.UpToDate = 0
 	}
-	switch c := conditions.Get(pool.Deployment, v1alpha1.RolloutAdmittedCondition); {
-	case !facts.Outdated && facts.Record.Template == "":
+	p.explain(m, pool.Cluster, conditions.Get(pool.Deployment, v1alpha1.RolloutAdmittedCondition))
+	return p
+}
+
+// explain trusts the condition only where the member's facts and record agree with it.
+func (p *PoolProgress) explain(m *Member, cluster *observe.Cluster, c *metav1.Condition) {
+	r := &m.Record
+	recorded := m.Audited || r.Template == m.Template && r.Intended == m.Intended && !m.ResumeAsked
+	unfinished := m.Outdated || m.Intended != "" || r.Template != "" && !recorded || r.pending() && !r.OptedOut && (!r.soaked(0) || r.Halt != nil)
+	if recorded {
+		p.Failures, p.Halted, p.record = r.Failures, r.Halted, *r
+	}
+	switch {
+	case !unfinished && !r.pending():
 		p.Reason = v1alpha1.UpToDateReason
-	case c == nil || c.Reason == v1alpha1.UpToDateReason:
+	case cluster.Paused() && (unfinished || c == nil || c.Reason != v1alpha1.UpToDateReason):
+		p.Reason, p.Message = v1alpha1.PausedReason, "Its Cluster is paused, and the later stages wait for it"
+	case c == nil || !recorded || unfinished && c.Reason == v1alpha1.UpToDateReason || c.Reason == v1alpha1.HaltedReason && r.Halt == nil && !m.Audited:
 		p.Reason, p.Message = UnreportedReason, "The manager has not reported on this change. If that lasts, it is down, or its RolloutControl gate is off"
-	case c.Reason == v1alpha1.PausedReason && !facts.Paused:
+	case c.Reason == v1alpha1.PausedReason && !m.Paused:
 		p.Reason, p.Message = UnreportedReason, "The manager has not reported on the end of the pause"
 	default:
 		p.Reason, p.Message = c.Reason, c.Message
 	}
-	return p
 }
 
 // ReportOn sums up some clusters.
@@ -88,9 +130,13 @@ func ReportOn(clusters []*observe.Cluster) Report {
 	report, policies := Report{Done: true}, map[preflight.Ref]*PolicyProgress{}
 	for _, c := range clusters {
 		facts := cmp.Or(Gather(c), &Cluster{})
-		// A topology's edit reaches its pools a moment later.
-		upgrading := facts.Upgrading || c.Object.Spec.Topology.IsDefined() && c.Object.Status.ObservedGeneration < c.Object.Generation
 		for _, place := range facts.Stages {
+			// Nothing shows when Cluster API has passed on an edit of a class's patches or variables. It is given the settle time.
+			seen := c.ClassEdited().Add(seconds(settleSeconds(place.Policy)))
+			if c.Now.Before(seen) {
+				report.Recheck = preflight.Earliest(report.Recheck, seen)
+			}
+			upgrading := facts.Upgrading || c.TopologyUnseen() || c.Now.Before(seen)
 			ref := observe.RefTo(place.Policy)
 			if policies[ref] == nil {
 				policies[ref] = progressOfPolicy(place.Policy)
@@ -131,15 +177,15 @@ func (r *Report) add(policy *PolicyProgress, ofCluster Place, pool *observe.Pool
 	order := [2]int{ofCluster.Stage, stageOf(spec.PoolStages, pool.Object.GetLabels())}
 	i := slices.IndexFunc(policy.Stages, func(s *StageProgress) bool { return s.order == order })
 	if i < 0 {
-		names := v1alpha1.StageStatus{ClusterStage: nameAt(spec.ClusterStages, order[0]), PoolStage: nameAt(spec.PoolStages, order[1])}
-		i, policy.Stages = len(policy.Stages), append(policy.Stages, &StageProgress{StageStatus: names, Name: stageName(spec, names), order: order})
+		names := v1alpha1.StagePosition{ClusterStage: nameAt(spec.ClusterStages, order[0]), PoolStage: nameAt(spec.PoolStages, order[1])}
+		i, policy.Stages = len(policy.Stages), append(policy.Stages, &StageProgress{StageStatus: v1alpha1.StageStatus{StagePosition: names}, Name: stageName(spec, names), order: order})
 	}
 	stage, progress := policy.Stages[i], ProgressOf(pool)
-	state := count(&stage.StageStatus, progress.Reason, progress.Halted)
+	state := count(&stage.StageStatus, progress.Reason, &progress.record)
 	if progress.Reason != v1alpha1.UpToDateReason {
 		stage.Pools = append(stage.Pools, *progress)
 	}
-	r.Done, r.Halted = r.Done && state == v1alpha1.UpToDateReason, r.Halted || progress.Halted
+	r.Done, r.Halted = r.Done && state == v1alpha1.UpToDateReason, r.Halted || state == v1alpha1.HaltedReason
 }
 
 func nameAt(stages []v1alpha1.Stage, i int) string {
@@ -154,7 +200,7 @@ func Waits(pool *observe.Pool) (waits []string) {
 	for _, policy := range pool.RolloutPolicies() {
 		spec := &policy.Spec
 		text := "It waits for its turn under RolloutPolicy " + policy.Name
-		if stage := stageName(spec, v1alpha1.StageStatus{
+		if stage := stageName(spec, v1alpha1.StagePosition{
 			ClusterStage: nameAt(spec.ClusterStages, stageOf(spec.ClusterStages, pool.Cluster.Object.Labels)),
 			PoolStage:    nameAt(spec.PoolStages, stageOf(spec.PoolStages, pool.Object.GetLabels())),
 		}); stage != "" {

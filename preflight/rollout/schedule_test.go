@@ -37,7 +37,10 @@ func TestAChangeSettlesAndThenGoesStageByStage(t *testing.T) {
 	g.Expect(f.after(time.Second)).To(Equal(reasons{"canary": "UpToDate", "general": "UpToDate", "late": "Rolling"}))
 	f.finish(late)
 	g.Expect(f.after(0)).To(HaveEach("UpToDate"))
-	g.Expect([]*Member{canary, general, late}).To(HaveEach(HaveField("Record", BeZero())))
+	g.Expect(f.run().Ended.Time).To(Equal(f.now))
+	g.Expect(f.run().Stages).To(And(HaveLen(3), HaveEach(HaveField("Result", "Passed"))))
+	f.after(1800 * time.Second)
+	g.Expect([]*Member{canary, general, late}).To(HaveEach(HaveField("Record.Passed", true)))
 	g.Expect(f.plan.WakeAt).To(BeZero())
 }
 
@@ -46,12 +49,20 @@ func TestWhoDelaysALaterStage(t *testing.T) {
 		change func(*fleet, *Cluster, *Member)
 		want   string
 	}{
-		"a pool with nothing to do":     {func(f *fleet, _ *Cluster, p *Member) { f.finish(p) }, "Rolling"},
-		"a paused pool":                 {func(_ *fleet, _ *Cluster, p *Member) { p.Paused = true }, "Rolling"},
-		"a held pool":                   {func(_ *fleet, _ *Cluster, p *Member) { p.Held = true }, "WaitingForClusters"},
-		"a pool that is being moved":    {func(_ *fleet, _ *Cluster, p *Member) { p.ReadOnly = true }, "WaitingForClusters"},
-		"a control plane that upgrades": {func(f *fleet, c *Cluster, p *Member) { f.finish(p); c.Upgrading = true }, "WaitingForClusters"},
-		"a halted pool, even if paused": {func(f *fleet, _ *Cluster, p *Member) { f.after(0); f.fail(p, "a", "b"); p.Paused = true }, "Halted"},
+		"a pool with nothing to do":   {func(f *fleet, _ *Cluster, p *Member) { f.finish(p) }, "Rolling"},
+		"a pool that is paused later": {func(f *fleet, _ *Cluster, p *Member) { f.after(0); f.now = f.now.Add(time.Second); p.Paused = true }, "WaitingForClusters"},
+		"a pool that is emptied later": {func(f *fleet, _ *Cluster, p *Member) {
+			f.after(0)
+			f.now = f.now.Add(time.Second)
+			p.Outdated, p.Empty = false, true
+		}, "WaitingForClusters"},
+		"a pool whose change is to come":       {func(f *fleet, _ *Cluster, p *Member) { f.finish(p); p.Intended = "v1.32.0" }, "WaitingForClusters"},
+		"a pool that is deleted, having begun": {func(f *fleet, c *Cluster, _ *Member) { f.after(0); c.Members = nil }, "Halted"},
+		"a pool that was paused before":        {func(_ *fleet, _ *Cluster, p *Member) { p.Paused = true }, "Rolling"},
+		"a held pool":                          {func(_ *fleet, _ *Cluster, p *Member) { p.Held = true }, "WaitingForClusters"},
+		"a pool that is being moved":           {func(_ *fleet, _ *Cluster, p *Member) { p.ReadOnly = true }, "WaitingForClusters"},
+		"a control plane that upgrades":        {func(f *fleet, c *Cluster, p *Member) { f.finish(p); c.Upgrading = true }, "WaitingForClusters"},
+		"a halted pool, even if paused":        {func(f *fleet, _ *Cluster, p *Member) { f.after(0); f.fail(p, "a", "b"); p.Paused = true }, "Halted"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFleet(v1alpha1.RolloutPolicySpec{ClusterStages: stages(600)})
@@ -104,14 +115,14 @@ func TestAnAdmissionEndsWithItsWindowAndAnInterruptedPoolGoesOnFirst(t *testing.
 
 func TestAHaltAndWhatEndsIt(t *testing.T) {
 	for name, test := range map[string]struct {
-		end  func(*fleet, *Member)
-		want string
+		end          func(*fleet, *Member)
+		want, others string
 	}{
-		"time does not":                        {func(*fleet, *Member) {}, "Halted"},
-		"nor do Machines that recover":         {func(f *fleet, p *Member) { f.finish(p); p.Unhealthy = nil }, "Halted"},
-		"a new template, which waits its turn": {func(f *fleet, p *Member) { f.edit(p, "fixed") }, "OutsideWindow"},
-		"a resume, likewise":                   {func(_ *fleet, p *Member) { p.ResumeAsked = true }, "OutsideWindow"},
-		"a revert, at once":                    {func(f *fleet, p *Member) { f.edit(p, "old") }, "Rolling"},
+		"time does not":                        {func(*fleet, *Member) {}, "Halted", "Halted"},
+		"nor do Machines that recover":         {func(f *fleet, p *Member) { f.finish(p); p.Unhealthy = nil }, "Halted", "Halted"},
+		"a new template, which waits its turn": {func(f *fleet, p *Member) { f.edit(p, "fixed") }, "OutsideWindow", "Halted"},
+		"a resume, likewise":                   {func(_ *fleet, p *Member) { p.ResumeAsked = true }, "OutsideWindow", "OutsideWindow"},
+		"a revert, at once":                    {func(f *fleet, p *Member) { f.edit(p, "old") }, "Rolling", "Halted"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g, f := NewWithT(t), newFleet(v1alpha1.RolloutPolicySpec{PoolStages: stages(0), Windows: []v1alpha1.Window{{Start: "12:00", End: "13:00"}}})
@@ -120,16 +131,16 @@ func TestAHaltAndWhatEndsIt(t *testing.T) {
 			f.pool(c, "general", 1)
 			f.after(0)
 			f.fail(canary, "m1")
-			canary.Unhealthy = append(canary.Unhealthy, UnhealthyMachine{Machine: "m1", Since: f.now}, UnhealthyMachine{Machine: "m2", Since: f.now})
+			canary.Unhealthy = append(canary.Unhealthy, Unhealthy{Name: "m2", Since: f.now})
 			g.Expect(f.after(1799 * time.Second)).To(HaveKeyWithValue("canary", "Rolling"))
 			g.Expect(f.plan.WakeAt).To(Equal(f.now.Add(time.Second)))
-			g.Expect(f.after(time.Second)).To(Equal(reasons{"canary": "Halted", "beside": "Rolling", "general": "Halted"}))
-			g.Expect(f.message(canary)).To(ContainSubstring("m1, m2"))
-			f.finish(beside)
+			g.Expect(f.after(time.Second)).To(Equal(reasons{"canary": "Halted", "beside": "Halted", "general": "Halted"}))
+			g.Expect(f.message(canary)).To(ContainSubstring("Machine m1, Machine m2 failed"))
+			g.Expect(beside.Record.Granted).To(BeFalse())
 
 			f.after(time.Hour)
 			test.end(f, canary)
-			g.Expect(f.after(0)).To(HaveKeyWithValue("canary", test.want))
+			g.Expect(f.after(0)).To(And(HaveKeyWithValue("canary", test.want), HaveKeyWithValue("general", test.others)))
 		})
 	}
 }
@@ -144,9 +155,9 @@ func TestFailuresCountUntilTheWholeStageHasSoaked(t *testing.T) {
 	f.finish(slow)
 	f.after(time.Hour)
 	f.fail(early, "m")
-	g.Expect(f.after(59 * time.Second)).To(Equal(reasons{"early": "Halted", "slow": "Soaking", "production": "Halted"}))
+	g.Expect(f.after(59 * time.Second)).To(Equal(reasons{"early": "Halted", "slow": "Halted", "production": "Halted"}))
 
-	early.ResumeAsked = true
+	early.ResumeAsked, early.Unhealthy = true, nil
 	g.Expect(f.after(time.Hour)).To(HaveKeyWithValue("production", "WaitingForClusters"), "the soak begins anew")
 	g.Expect(f.after(time.Minute)).To(HaveKeyWithValue("production", "Rolling"))
 }
@@ -166,17 +177,22 @@ func TestPoliciesThatOrderTwoPoolsBothWaysSaySoAndDoNotHang(t *testing.T) {
 	g.Expect(x.Record.Granted).To(BeTrue())
 }
 
-func TestAPolicySaysWhenATopologyHasAnotherOrderOrNothingIsSelected(t *testing.T) {
+func TestATopologyKeepsItsOwnLimitAndOrderWithinTheStages(t *testing.T) {
 	g, f := NewWithT(t), newFleet(v1alpha1.RolloutPolicySpec{PoolStages: stages(0)}, v1alpha1.RolloutPolicySpec{})
 	c := f.cluster("a", 0)
-	canary, general := f.pool(c, "canary", 0), f.pool(c, "general", 1)
-	canary.Entry, general.Entry = 1, 2
-	f.after(0)
-	g.Expect(f.status(0).Conditions).To(HaveEach(HaveField("Status", metav1.ConditionTrue)))
+	pools := []*Member{f.pool(c, "z", 1), f.pool(c, "unselected"), f.pool(c, "a", 1), f.pool(c, "canary", 0)}
+	for i, p := range pools {
+		p.Entry, p.FromVersion, p.Version = i+1, "v1.31.0", "v1.31.1"
+	}
+	for _, next := range []int{1, 3, 0, 2} {
+		f.after(0)
+		for i, p := range pools {
+			g.Expect(p.Record.Granted).To(Equal(i == next), "%s, in the turn of %s", p.Name, pools[next].Name)
+		}
+		f.finish(pools[next])
+		pools[next].FromVersion = ""
+	}
 	g.Expect(f.status(1).Conditions).To(ConsistOf(HaveField("Reason", "NothingSelected")))
-	canary.Entry = 3
-	f.after(0)
-	g.Expect(f.status(0).Conditions).To(ContainElement(And(HaveField("Reason", "TopologyDisagrees"), HaveField("Message", ContainSubstring("ns/a")))))
 }
 
 func TestAControlPlaneMayNotPassTheOldestOfAnEarlierStage(t *testing.T) {
@@ -189,17 +205,20 @@ func TestAControlPlaneMayNotPassTheOldestOfAnEarlierStage(t *testing.T) {
 	g.Expect(upgrade.ObstaclesTo(preflight.Version{Major: 1, Minor: 31})).To(BeEmpty())
 	g.Expect(upgrade.ObstaclesTo(preflight.Version{Major: 1, Minor: 32})).To(ConsistOf(And(HaveField("Reason", "EarlierStageBehind"), HaveField("Version", "v1.31"))))
 	g.Expect(MinorsOf(f.clusters).Before(f.clusters[0])).To(BeEmpty())
+	f.clusters[2].Minor = preflight.UnknownMinor
+	upgrade.EarlierStages = MinorsOf(f.clusters).Before(production)
+	g.Expect(upgrade.ObstaclesTo(preflight.Version{Major: 1, Minor: 31})).To(ConsistOf(HaveField("Message", ContainSubstring("cannot be read"))))
 }
 
 func TestAnAuditedPoolGetsNoRecordAndAnOverriddenOneNeedNotBeAdmitted(t *testing.T) {
 	g, f := NewWithT(t), newFleet(v1alpha1.RolloutPolicySpec{MaxConcurrentPools: new(int32(1)), PoolStages: stages(0)})
 	c := f.cluster("a", 0)
 	audited, enforced, overridden, late := f.pool(c, "a", 0), f.pool(c, "b", 0), f.pool(c, "c", 1), f.pool(c, "d", 1)
-	audited.Audited, late.Audited, overridden.Override = true, true, "PreflightOverride o"
+	audited.Audited, late.Audited, overridden.Override = true, true, &preflight.Override{Name: "o"}
 	g.Expect(f.after(0)).To(HaveKeyWithValue("c", "Rolling"))
 	g.Expect([]*Member{audited, late}).To(HaveEach(HaveField("Record", BeZero())))
-	g.Expect(f.message(late)).To(HavePrefix("Audit mode, or this would hold: The pool waits"))
+	g.Expect(f.message(late)).To(HavePrefix("Audit mode, or this would hold: It waits"))
 	g.Expect([]bool{enforced.Record.Granted, overridden.Record.Granted}).To(Equal([]bool{true, false}))
-	overridden.Override = ""
+	overridden.Override = nil
 	g.Expect(f.after(0)).To(HaveKeyWithValue("c", "WaitingForPools"))
 }

@@ -2,29 +2,69 @@ package rollout
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/preflight"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout/calendar"
 )
 
 // candidate is one member during a Schedule.
 type candidate struct {
 	*Member
-	cluster    *Cluster
+	cluster    *clusterState
 	record     Record
 	placements []placement
-	// unordered says that the pool goes first in a cycle of pools that wait for each other.
+	// missing has the policies that no longer govern it, and for which it still waits.
+	missing []string
+	// unordered says that the member goes first in a cycle of members that wait for each other.
 	unordered bool
 	// reason and message are those of its condition.
 	reason, message string
 }
 
-// unfinished reports whether the pool has a rollout that waits or runs.
+// clusterState is one cluster during a Schedule.
+type clusterState struct {
+	*Cluster
+	candidates []*candidate
+	// begun says that one of its members has begun a change that has yet to pass.
+	begun bool
+}
+
+// hasChange reports whether the member has a change that has yet to pass, or is about to get one.
+func (c *candidate) hasChange() bool {
+	return c.Intended != "" || c.record.pending() && (!c.Audited || c.Outdated)
+}
+
+// changed returns when that change arrived.
+func (c *candidate) changed() time.Time {
+	if c.record.pending() {
+		return c.record.Changed
+	}
+	return c.record.IntendedSince
+}
+
+// rolledIn reports whether the member has rolled to a change during a policy's run.
+func (c *candidate) rolledIn(p *policy) bool {
+	return !c.record.Revert && !c.record.Ended.Before(p.run.Started.Time)
+}
+
+// unfinished reports whether the member has a rollout that waits, runs or is halted.
 func (c *candidate) unfinished() bool {
-	return c.Outdated || !c.record.Started.IsZero() && c.record.Ended.IsZero()
+	r := &c.record
+	return c.hasChange() && !r.OptedOut && (c.Imminent || r.pending() && (r.Ended.IsZero() || r.Halt != nil))
+}
+
+func (c *candidate) governedBy(policy string) bool {
+	return slices.ContainsFunc(c.placements, func(in placement) bool { return in.policy.key == policy })
+}
+
+func (c *candidate) longestSoak() (soak time.Duration) {
+	for _, in := range c.placements {
+		soak = max(soak, in.longestSoak())
+	}
+	return soak
 }
 
 // placement is a member's place in one policy.
@@ -34,41 +74,77 @@ type placement struct {
 	ofClusters, ofPools *stage
 }
 
+func (in placement) position() v1alpha1.StagePosition {
+	return v1alpha1.StagePosition{ClusterStage: in.ofClusters.Name, PoolStage: in.ofPools.Name}
+}
+
+func (in placement) order() [2]int { return [2]int{in.ofClusters.index, in.ofPools.index} }
+
+func (in placement) stages() [2]*stage { return [2]*stage{in.ofPools, in.ofClusters} }
+
+func (in placement) longestSoak() time.Duration { return max(in.ofClusters.soak(), in.ofPools.soak()) }
+
 // policy is one RolloutPolicy during a Schedule.
 type policy struct {
 	*v1alpha1.RolloutPolicy
+	// key is its namespace and name.
+	key      string
 	calendar calendar.State
 	// invalid is set if its windows cannot be read.
 	invalid error
 
+	run *v1alpha1.RolloutRunSpec
+	// stored says that the run exists already, and arriving that its members may be yet to come.
+	stored, arriving bool
+	halts            []halt
+
 	clusterStages []*stage
-	poolStages    map[*Cluster][]*stage
 	candidates    []*candidate
-	halted        []*candidate
 	// rolling counts the members that are admitted, in each cluster that has any.
-	rolling map[*Cluster]int
+	rolling map[*clusterState]int
 }
 
 func (p *policy) String() string { return "RolloutPolicy " + p.Name }
 
+func (p *policy) settle() time.Duration { return seconds(settleSeconds(p.RolloutPolicy)) }
+
+// orderOf returns the indexes of a stage, and whether the policy has it.
+func (p *policy) orderOf(at v1alpha1.StagePosition) (order [2]int, found bool) {
+	index := func(stages []v1alpha1.Stage, name string) int {
+		return slices.IndexFunc(append(slices.Clip(stages), v1alpha1.Stage{}), func(s v1alpha1.Stage) bool { return s.Name == name })
+	}
+	if order = [2]int{index(p.Spec.ClusterStages, at.ClusterStage), index(p.Spec.PoolStages, at.PoolStage)}; min(order[0], order[1]) < 0 {
+		return [2]int{max(0, order[0]), 0}, false
+	}
+	return order, true
+}
+
 // stage is a cluster stage, or a pool stage in one cluster.
 type stage struct {
-	v1alpha1.Stage
+	*v1alpha1.Stage
+	// kind is "cluster" or "pool".
+	kind     string
 	policy   *policy
 	index    int
 	previous *stage
+	last     bool
 
-	members   []*candidate
-	upgrading []*Cluster
-	// busy says that a member has a rollout waiting, running or halted. If none has, soakEnds is when the soak does.
-	busy     bool
-	soakEnds time.Time
+	upgrading []*clusterState
+	// earlier has the minors of the cluster stages before this one.
+	earlier []preflight.EarlierStage
+	evidence
 }
 
+var unnamed = &v1alpha1.Stage{}
+
 // newStages adds one at the end, with no name, for all that match no other.
-func newStages(p *policy, specs []v1alpha1.Stage) (stages []*stage) {
-	for i, spec := range append(slices.Clone(specs), v1alpha1.Stage{}) {
-		stages = append(stages, &stage{Stage: spec, policy: p, index: i})
+func newStages(p *policy, kind string, specs []v1alpha1.Stage) []*stage {
+	stages := make([]*stage, len(specs)+1)
+	for i := range stages {
+		stages[i] = &stage{Stage: unnamed, kind: kind, policy: p, index: i, last: i == len(specs)}
+		if i < len(specs) {
+			stages[i].Stage = &specs[i]
+		}
 		if i > 0 {
 			stages[i].previous = stages[i-1]
 		}
@@ -76,43 +152,13 @@ func newStages(p *policy, specs []v1alpha1.Stage) (stages []*stage) {
 	return stages
 }
 
-// add counts a pool. One that is paused delays nobody, but a pause does not end a halt.
-func (s *stage) add(c *candidate) {
-	s.members = append(s.members, c)
-	switch ends := c.record.Ended.Add(seconds(s.SoakSeconds)); {
-	case c.record.Halted || !c.Paused && c.unfinished():
-		s.busy = true
-	case !c.Paused && !c.record.Ended.IsZero() && s.SoakSeconds > 0 && ends.After(s.soakEnds):
-		s.soakEnds = ends
-	}
-}
-
-func (s *stage) over(now time.Time) bool { return !s.busy && !now.Before(s.soakEnds) }
-
-// ahead returns the first of the earlier stages that is not over, or nil.
-func (s *stage) ahead(now time.Time) (first *stage) {
-	for earlier := s.previous; earlier != nil; earlier = earlier.previous {
-		if !earlier.over(now) {
-			first = earlier
-		}
-	}
-	return first
-}
-
-// describe names no pool and no count, since every change of a message is a write to each pool that waits.
-func (s *stage) describe(kind string) string {
-	text := fmt.Sprintf("the %s stage %s of %s", kind, s.Name, s.policy)
-	if s.busy {
-		return text + " has rolled"
-	}
-	return text + " has soaked, at " + s.soakEnds.Format(time.RFC3339)
-}
+func (s *stage) soak() time.Duration { return seconds(s.SoakSeconds) }
 
 func (c *candidate) placementIn(p *policy) placement {
 	return c.placements[slices.IndexFunc(c.placements, func(s placement) bool { return s.policy == p })]
 }
 
-// compareStages orders two pools by the first policy that puts one before the other.
+// compareStages orders two members by the first policy that puts one before the other.
 func compareStages(a, b *candidate) int {
 	for _, mine := range a.placements {
 		for _, theirs := range b.placements {

@@ -13,26 +13,27 @@ import (
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/feature"
-	"github.com/capi-preflight/cluster-api-preflight/preflight"
 )
 
 // states are those of a policy, the one that says most first.
 var states = []string{v1alpha1.HaltedReason, v1alpha1.RollingReason, v1alpha1.SoakingReason, "Waiting", v1alpha1.UpToDateReason}
 
-// count adds a pool to the counts of its stage, by the reason of its condition, and returns its state. Only a pool whose own
-// Machines have failed counts as halted.
-func count(stage *v1alpha1.StageStatus, reason string, halted bool) (state string) {
+// count adds a member to the counts of its stage, by the reason of its condition, and returns its state. Only one whose own
+// Machines or hooks have failed counts as halted, though the run may be halted with none.
+func count(stage *v1alpha1.StageStatus, reason string, r *Record) (state string) {
 	switch {
-	case halted:
+	case r.Halted && reason == v1alpha1.HaltedReason:
 		stage.Halted++
-		return v1alpha1.HaltedReason
-	case reason == v1alpha1.RollingReason:
+	case reason == v1alpha1.HaltedReason:
+		stage.Waiting++
+	case reason == v1alpha1.RollingReason || reason == v1alpha1.StalledReason:
 		stage.Rolling++
+		return v1alpha1.RollingReason
 	case reason == v1alpha1.SoakingReason:
 		stage.Soaking++
 	case reason == v1alpha1.UpToDateReason:
 		stage.UpToDate++
-	case reason == v1alpha1.PausedReason:
+	case reason == v1alpha1.PausedReason && r.OptedOut:
 		stage.Paused++
 		return v1alpha1.UpToDateReason
 	default:
@@ -43,7 +44,7 @@ func count(stage *v1alpha1.StageStatus, reason string, halted bool) (state strin
 }
 
 // stageName names a cluster stage and a pool stage of a policy together. It is empty if the policy has no stages.
-func stageName(spec *v1alpha1.RolloutPolicySpec, stage v1alpha1.StageStatus) string {
+func stageName(spec *v1alpha1.RolloutPolicySpec, stage v1alpha1.StagePosition) string {
 	const unmatched = "(other)"
 	var parts []string
 	if len(spec.ClusterStages) > 0 {
@@ -60,7 +61,7 @@ func (p *policy) status(disagreement string) v1alpha1.RolloutPolicyStatus {
 	status := v1alpha1.RolloutPolicyStatus{NextWindow: "open"}
 	status.SelectedPools, status.Conditions = new(int32(len(p.candidates))), []metav1.Condition{p.active()}
 	if len(p.Spec.ClusterStages)+len(p.Spec.PoolStages) > 0 {
-		status.Conditions = append(status.Conditions, p.inOrder(disagreement))
+		status.Conditions = append(status.Conditions, inOrder(disagreement))
 	}
 	if p.invalid != nil {
 		status.NextWindow = ""
@@ -71,18 +72,18 @@ func (p *policy) status(disagreement string) v1alpha1.RolloutPolicyStatus {
 	counts, first := map[[2]int]*v1alpha1.StageStatus{}, len(states)-1
 	for _, c := range p.candidates {
 		in := c.placementIn(p)
-		key := [2]int{in.ofClusters.index, in.ofPools.index}
+		key := in.order()
 		if counts[key] == nil {
-			counts[key] = &v1alpha1.StageStatus{ClusterStage: in.ofClusters.Name, PoolStage: in.ofPools.Name}
+			counts[key] = &v1alpha1.StageStatus{StagePosition: in.position()}
 		}
-		first = min(first, slices.Index(states, count(counts[key], c.reason, c.record.Halted)))
+		first = min(first, slices.Index(states, count(counts[key], c.reason, &c.record)))
 	}
 	var done int64
 	for _, key := range slices.SortedFunc(maps.Keys(counts), func(a, b [2]int) int { return slices.Compare(a[:], b[:]) }) {
 		stage := *counts[key]
 		status.Stages, done = append(status.Stages, stage), done+stage.UpToDate+stage.Soaking
 		if stage.Waiting+stage.Rolling+stage.Soaking+stage.Halted > 0 {
-			status.Stage = cmp.Or(status.Stage, stageName(&p.Spec, stage))
+			status.Stage = cmp.Or(status.Stage, stageName(&p.Spec, stage.StagePosition))
 		}
 	}
 	status.State, status.Progress = states[first], fmt.Sprintf("%d/%d", done, len(p.candidates))
@@ -104,41 +105,11 @@ func (p *policy) active() metav1.Condition {
 	return c
 }
 
-func (p *policy) inOrder(disagreement string) metav1.Condition {
-	c := metav1.Condition{Type: v1alpha1.StagesInOrderCondition, Status: metav1.ConditionFalse}
-	var clusters []string
-	for cluster, stages := range p.poolStages {
-		if topologyDisagrees(stages) {
-			clusters = append(clusters, cluster.Key.String())
-		}
+func inOrder(disagreement string) metav1.Condition {
+	if disagreement != "" {
+		return metav1.Condition{Type: v1alpha1.StagesInOrderCondition, Status: metav1.ConditionFalse, Reason: v1alpha1.PoliciesDisagreeReason, Message: disagreement}
 	}
-	slices.Sort(clusters)
-	switch {
-	case disagreement != "":
-		c.Reason, c.Message = v1alpha1.PoliciesDisagreeReason, disagreement
-	case len(clusters) > 0:
-		c.Reason = v1alpha1.TopologyDisagreesReason
-		c.Message = fmt.Sprintf("Cluster API gives a new version to the pools of Cluster %s in the order of its topology, which is not that of poolStages. "+
-			"List the pools there in the order of their stages", preflight.List(clusters, ", "))
-	default:
-		c.Status, c.Reason = metav1.ConditionTrue, v1alpha1.InOrderReason
-	}
-	return c
-}
-
-// topologyDisagrees reports whether a topology lists a pool before one of an earlier stage.
-func topologyDisagrees(stages []*stage) bool {
-	last := 0
-	for _, s := range stages {
-		earlier := last
-		for _, c := range s.members {
-			if c.Entry > 0 && c.Entry < earlier {
-				return true
-			}
-			last = max(last, c.Entry)
-		}
-	}
-	return false
+	return metav1.Condition{Type: v1alpha1.StagesInOrderCondition, Status: metav1.ConditionTrue, Reason: v1alpha1.InOrderReason}
 }
 
 // WithGates notes on a policy's status what it cannot do for want of another gate.

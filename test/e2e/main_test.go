@@ -106,6 +106,19 @@ func inBothSetups(t *testing.T, gates feature.Gates, test func(*env)) {
 	}
 }
 
+// rolloutTest runs a test with every gate on. CI has time for it only beside the built-in checks, which users have on.
+func rolloutTest(t *testing.T, test func(*env)) {
+	t.Parallel()
+	for name, s := range map[string]*shared{"beside": beside, "instead": instead} {
+		t.Run(name, func(t *testing.T) {
+			if s == instead {
+				long(t)
+			}
+			test(s.namespace(t).startManager(managerWith(sandbox.AllGates)))
+		})
+	}
+}
+
 // namespace gives a test a namespace with no manager yet.
 func (s *shared) namespace(t *testing.T) *env {
 	t.Parallel()

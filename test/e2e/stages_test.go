@@ -54,19 +54,21 @@ func TestThePageOnStagedUpgradesWorksAsWritten(t *testing.T) {
 	}
 }
 
-func TestABadImageHaltsInStagingUntilItIsReverted(t *testing.T) {
-	e := start(t, sandbox.AllGates)
-	staging := e.ManagedCluster("staging", v131)
+func TestABadImageHaltsInStagingUntilItIsReverted(t *testing.T) { rolloutTest(t, haltInStaging) }
+
+func haltInStaging(e *env) {
+	staging, production := e.ManagedCluster("staging", v131), e.ManagedCluster("production", v131)
 	e.Label(staging.Object, drive.StageLabel, "staging")
-	first, second := staging.Pool("first", v131, 1).Settle(1, v131), e.ManagedCluster("production", v131).Pool("second", v131, 1).Settle(1, v131)
+	first, second := staging.Pool("first", v131, 1).Settle(1, v131), production.Pool("second", v131, 1).Settle(1, v131)
 	staging.HealthCheck(first)
+	production.HealthCheck(second)
 	policy := e.RolloutPolicy("p", v1alpha1.RolloutPolicySpec{ClusterStages: []v1alpha1.Stage{drive.Stage("staging", 0)}})
-	good, untouched := first.Names(), second.Names()
+	good := first.Names()
 
 	second.SetImage(cloud.BadImage)
 	first.SetImage(cloud.BadImage)
 	e.Expect(e.cli("rollout", "status", "--wait", "--timeout=3m")).To(And(HaveField("Code", 1), HaveField("Stdout", mentions("(0 of 1 Machines)"))))
-	e.Eventually(second.Admitted).Should(says("False Halted", "/first is halted"))
+	e.Eventually(second.Admitted).Should(says("False Halted", "/first is halted", "Revert or fix the change in every pool"))
 	e.Eventually(first.Names).Should(And(HaveLen(2), ContainElements(good)))
 	kept := first.Names()
 	e.Eventually(func() float64 {
@@ -76,15 +78,25 @@ func TestABadImageHaltsInStagingUntilItIsReverted(t *testing.T) {
 	e.Expect(e.Events(first.Object, v1alpha1.RolloutHaltedEvent)()).To(HaveLen(1))
 	e.Eventually(func() string { return drive.Read(e.Env, policy).Status.State }).Should(Equal("Halted"))
 
-	e.Expect(e.cli("rollout", "resume", "second")).To(failsWith("is halted by its own Machines"))
-	e.Expect(e.cli("rollout", "resume", "first")).To(prints("goes on"))
+	sick := second.Names()[0]
+	e.SetNodeReady(sick, false)
+	second.Scale(2)
+	e.Eventually(second.Names).ShouldNot(ContainElement(sick))
+	e.Eventually(second.Images).Should(Equal([]string{"default", "default"}))
+	untouched := second.Names()
+
+	e.Expect(e.cli("rollout", "resume", "third")).To(failsWith("no MachineDeployment third is halted"))
+	e.Expect(e.cli("rollout", "resume")).To(prints("RolloutRun", "goes on"))
 	e.Eventually(first.Names).ShouldNot(Equal(kept))
-	e.Eventually(first.Admitted).Should(says("True Rolling"))
-	e.Eventually(first.Admitted).Should(says("False Halted"))
+	run := &v1alpha1.RolloutRun{ObjectMeta: e.Meta("p-1")}
+	e.Eventually(func() []v1alpha1.RunHalt { return drive.Read(e.Env, run).Spec.Halts }).Should(HaveExactElements(HaveField("Resumed", Not(BeZero())), HaveField("Resumed", BeZero())))
+	e.Expect(drive.Read(e.Env, run).Spec.Decisions).To(ConsistOf(HaveField("By", "admin")))
 
 	drive.Edit(e.Env, policy, func(p *v1alpha1.RolloutPolicy) { p.Spec.Freezes = frozen().Freezes })
-	second.SetImage("default")
 	first.SetImage("default")
+	e.Eventually(first.Admitted).Should(says("True UpToDate"))
+	e.Expect(second.Admitted()).To(says("False Halted"))
+	second.SetImage("default")
 	e.Expect(e.cli("rollout", "status", "--wait", "--timeout=2m")).To(prints())
 	e.Expect(first.Names()).To(Equal(good))
 	e.Expect(second.Names()).To(Equal(untouched))
@@ -111,14 +123,15 @@ func TestANewLeaderWithAnOldCacheAdmitsNoSecondPoolAndAMoveRepeatsNoSoak(t *test
 		from.Eventually(p.Admitted).Should(says("False InFreeze"))
 	}
 
-	// The manager has admitted no pool yet, and so is as good as new. The last leader admitted b, and the cache lacks it.
+	// The manager has written nothing yet. The last leader admitted b, and the cache lacks it.
 	hook := from.Hook("slow", v1alpha1.PostSchedule)
+	from.restart(sandbox.AllGates)
 	resume := from.manager.Relay.Stall("machinedeployments")
 	now := time.Now()
-	from.Annotate(b.Object, v1alpha1.RolloutAnnotation, rollout.Record{Template: observe.TemplateOf(drive.Read(from.Env, b.MD), now), Granted: true, Started: now}.String())
+	from.Annotate(b.Object, v1alpha1.RolloutAnnotation, rollout.Record{Change: rollout.Change{Template: observe.TemplateOf(drive.Read(from.Env, b.MD), now), Granted: true, Started: now}}.String())
 	from.thaw(policy)
 	from.Eventually(b.Versions).Should(HaveLen(2))
-	from.Consistently(from.Annotations(a.Object)).ShouldNot(HaveKey(v1alpha1.RolloutAnnotation))
+	from.Consistently(func() bool { return rollout.RecordOf(drive.Read(from.Env, a.MD)).Granted }).Should(BeFalse())
 	resume()
 	from.Delete(hook)
 
@@ -139,13 +152,11 @@ func TestANewLeaderWithAnOldCacheAdmitsNoSecondPoolAndAMoveRepeatsNoSoak(t *test
 
 func TestClusterClassClustersUpgradeStageByStage(t *testing.T) {
 	e := beside.namespace(t).startManager(managerWith(sandbox.AllGates))
-	canary := drive.Worker("canary", drive.KubeadmClass, 1)
-	canary.Metadata.Labels = map[string]string{drive.StageLabel: "canary"}
-	staging := e.TopologyCluster("staging", drive.Worker("general", drive.KubeadmClass, 1), canary)
+	staging := e.TopologyCluster("staging", drive.Worker("general", drive.KubeadmClass, 1), canaryWorker())
 	production := e.TopologyCluster("production", drive.Worker("general", drive.KubeadmClass, 1))
 	e.Label(staging.Object, drive.StageLabel, "staging")
 	var names []string
-	pools := []*drive.Pool{staging.TopologyPool("general"), staging.TopologyPool("canary"), production.TopologyPool("general")}
+	pools := []*drive.Pool{staging.TopologyPool("canary"), staging.TopologyPool("general"), production.TopologyPool("general")}
 	for _, p := range pools {
 		names = append(names, p.Settle(1, v131).MD.Name)
 	}
@@ -153,7 +164,7 @@ func TestClusterClassClustersUpgradeStageByStage(t *testing.T) {
 		GuardControlPlanes: true, MaxConcurrentClusters: new(int32(1)),
 		ClusterStages: []v1alpha1.Stage{drive.Stage("staging", 0)}, PoolStages: []v1alpha1.Stage{drive.Stage("canary", 0)},
 	})
-	e.Eventually(e.Condition(policy, v1alpha1.StagesInOrderCondition)).Should(says("False TopologyDisagrees", "/staging in the order"))
+	e.Eventually(e.Condition(policy, v1alpha1.StagesInOrderCondition)).Should(says("True"))
 	e.Eventually(e.Condition(production.Object, v1alpha1.UpgradeableCondition)).Should(says("False EarlierStageBehind", "staging"))
 	e.Expect(production.TrySetTopologyVersion(v132)).To(refused("the earlier stage staging", "v1.31"))
 	e.Expect(e.cli("plan", "production", "--to", v132)).To(prints("First clear this: the earlier stage staging", "It waits for its turn under RolloutPolicy p"))

@@ -22,9 +22,9 @@ func (e *env) expectTrimmingChangesNoAnswer(gates feature.Gates) {
 	var objects []client.Object
 	lists := []client.ObjectList{
 		&clusterv1.ClusterList{}, &clusterv1.MachineDeploymentList{}, &clusterv1.MachineSetList{}, &clusterv1.MachinePoolList{}, &clusterv1.MachineList{},
-		&v1alpha1.MachineHookList{}, &v1alpha1.RolloutPolicyList{}, &v1alpha1.PreflightPolicyList{}, &v1alpha1.PreflightOverrideList{},
+		&clusterv1.ClusterClassList{}, &v1alpha1.MachineHookList{}, &v1alpha1.RolloutPolicyList{}, &v1alpha1.PreflightPolicyList{}, &v1alpha1.PreflightOverrideList{},
 	}
-	for _, kind := range []cloud.Kind{cloud.KubeadmControlPlane, cloud.ManagedControlPlane, cloud.Config.Template()} {
+	for _, kind := range []cloud.Kind{cloud.KubeadmControlPlane, cloud.ManagedControlPlane, cloud.Config.Template(), cloud.Machine.Template()} {
 		list := &unstructured.UnstructuredList{}
 		list.SetGroupVersionKind(schema.GroupVersionKind(kind))
 		lists = append(lists, list)

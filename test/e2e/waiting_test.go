@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/feature"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
 )
 
@@ -29,51 +29,87 @@ func (e *env) thaw(policy *v1alpha1.RolloutPolicy) {
 	drive.Edit(e.Env, policy, func(p *v1alpha1.RolloutPolicy) { p.Spec.Freezes = nil })
 }
 
-func TestAPoolThatWaitsLosesNoHealthyMachineAndGrowsShrinksAndHeals(t *testing.T) {
+func TestAPoolThatWaitsGrowsShrinksAndHealsFromWhatItRuns(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]struct {
 		sandbox  *shared
 		gates    feature.Gates
 		strategy drive.Option
 	}{
-		"with surge, and no other gate, beside the built-in checks": {beside, rolloutsOnly, drive.Rolling(1, 0)},
+		"with surge, and no other gate, beside the built-in checks": {beside, rolloutsOnly, drive.Rolling(2, 0)},
 		"without surge, and with every gate":                        {instead, sandbox.AllGates, drive.Rolling(0, 2)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := test.sandbox.namespace(t).startManager(managerWith(test.gates))
 			c := e.Cluster("a", v131)
-			p := c.Pool("w", v131, 3, drive.Kubeadm, test.strategy, drive.Annotated(clusterv1.AutoscalerMaxSizeAnnotation, "9")).Settle(3, v131)
-			c.HealthCheck(p)
+			p := c.Pool("w", v131, 2, drive.Kubeadm, test.strategy, drive.Annotated(clusterv1.AutoscalerMaxSizeAnnotation, "9")).Settle(2, v131)
 			old, policy := p.Names(), e.RolloutPolicy("p", frozen())
 			e.Eventually(p.Admitted).Should(says("True UpToDate"))
 
-			c.Upgrade(v132)
+			// The pool is ahead of its control plane, as when the guard has refused that its part of the commit.
 			p.SetVersion(v132)
 			e.Eventually(p.Admitted).Should(says("False InFreeze", "peak sales", policy.Spec.Freezes[0].Until.UTC().Format(time.RFC3339)))
+			e.SetNodeReady(old[0], false)
 			e.expectQuiet()
-			e.Expect(p.Names()).To(Equal(old))
-			e.Expect(e.cli("status", "a")).To(prints("can grow", "Wait    RolloutPolicy", "peak sales"))
+			e.Expect(p.Names()).To(Equal(old), "with no health check, a Node has five minutes to recover")
+			e.SetNodeReady(old[0], true)
+			e.Expect(e.cli("status", "a")).To(prints("can grow, from its old MachineSet", "Wait    RolloutPolicy", "peak sales"))
 
-			e.Expect(p.TryScale(5)).To(BeEmpty(), "the autoscaler gets no refusal and no warning")
-			e.Eventually(p.Versions).Should(Equal([]string{v131, v131, v131, v132, v132}))
-			e.Consistently(p.Names).Should(And(HaveLen(5), ContainElements(old)))
-			p.Scale(4)
-			e.Eventually(p.Versions).Should(Equal([]string{v131, v131, v132, v132}))
+			e.Expect(p.TryScale(3)).To(BeEmpty(), "the autoscaler gets no refusal and no warning")
+			p.Settle(3, v131).Scale(2)
+			e.Eventually(p.Names).Should(Equal(old))
+			c.HealthCheck(p)
+			e.SetNodeReady(old[0], false)
+			e.Eventually(p.Names).ShouldNot(ContainElement(old[0]))
+			old = p.Settle(2, v131).Names()
 
-			left := slices.DeleteFunc(old, func(name string) bool { return !slices.Contains(p.Names(), name) })
-			e.SetNodeReady(left[0], false)
-			e.Eventually(p.Versions).Should(Equal([]string{v131, v132, v132, v132}))
-			e.Consistently(p.Names).Should(And(HaveLen(4), ContainElement(left[1])))
+			// kubeadm can no longer join at the old minor.
+			c.Upgrade(v132)
+			p.Scale(3)
+			e.Eventually(p.Versions).Should(Equal([]string{v131, v131, v132}))
+			p.Scale(2)
+			e.Eventually(p.Names).Should(Equal(old))
+			e.SetNodeReady(old[0], false)
+			e.Eventually(p.Versions).Should(Equal([]string{v131, v132}))
+			e.Consistently(p.Names).Should(And(HaveLen(2), ContainElement(old[1])))
 
 			if test.gates == rolloutsOnly {
 				e.Delete(policy)
 			} else {
 				e.restart(feature.Gates{})
 			}
-			p.Settle(4, v132)
+			p.Settle(2, v132)
 			e.Eventually(e.traces).Should(BeEmpty())
 		})
 	}
+}
+
+func TestAPoolWhoseOldTemplateIsPrunedHealsFromTheNewOne(t *testing.T) {
+	long(t)
+	rolloutTest(t, func(e *env) {
+		p := e.ManagedCluster("a", v131).Pool("w", v131, 2).Settle(2, v131)
+		e.RolloutPolicy("p", frozen())
+		p.SetImage("second")
+		e.Eventually(p.Admitted).Should(says("False InFreeze"))
+		e.Delete(cloud.Machine.Template().New(e.Namespace, "default"))
+		e.Delete(p.Machine(p.Names()[0]))
+		e.Eventually(p.Images).Should(Equal([]string{"default", "second"}))
+		e.Consistently(p.Images).Should(Equal([]string{"default", "second"}))
+	})
+}
+
+func TestAPoolGrowsFromItsOldVersionWhileAPreUpgradeHookWaits(t *testing.T) {
+	long(t)
+	rolloutTest(t, func(e *env) {
+		p := e.ManagedCluster("a", v1311).Pool("w", v131, 1).Settle(1, v131)
+		e.Hook("approval", v1alpha1.PreUpgrade)
+		p.SetVersion(v1311)
+		e.Eventually(e.hooks(p.Object)).Should(says("False Waiting", "to complete it"))
+		p.Scale(2)
+		p.Settle(2, v131)
+		e.Expect(e.cli("hook", "complete", "md/w", "approval")).To(prints())
+		p.Settle(2, v1311)
+	})
 }
 
 func TestAPolicyThatComesInMidRolloutStopsItAtTheNextMachineEvenThroughAnOutage(t *testing.T) {
@@ -179,5 +215,5 @@ func TestABadRolloutPolicyIsRefusedWithItsField(t *testing.T) {
 	e.restart(rolloutsOnly)
 	policy := &v1alpha1.RolloutPolicy{ObjectMeta: e.Meta("p")}
 	e.Eventually(e.Condition(policy, v1alpha1.ActiveCondition)).Should(says("False NothingSelected"))
-	e.Expect(drive.Read(e.Env, policy).Spec).To(And(HaveField("SettleSeconds", HaveValue(BeEquivalentTo(30))), HaveField("Halt.MaxFailures", BeEquivalentTo(2))))
+	e.Expect(drive.Read(e.Env, policy).Spec).To(And(HaveField("SettleSeconds", HaveValue(BeEquivalentTo(300))), HaveField("Halt.MaxFailures", BeEquivalentTo(2))))
 }

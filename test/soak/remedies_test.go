@@ -15,7 +15,6 @@ import (
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
-	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
 )
@@ -66,9 +65,19 @@ func setFrozen(e *drive.Env, frozen bool) {
 	})
 }
 
+func setClosed(e *drive.Env, closed bool) {
+	drive.Edit(e, &v1alpha1.RolloutPolicy{ObjectMeta: e.Meta("policy")}, func(p *v1alpha1.RolloutPolicy) {
+		p.Spec.Windows = nil
+		if opens := time.Now().UTC().Add(6 * time.Hour); closed {
+			p.Spec.Windows = []v1alpha1.Window{{Start: opens.Format("15:04"), End: opens.Add(time.Hour).Format("15:04")}}
+		}
+	})
+}
+
+// resumeHalts also lets the later stages go on without a pool that has been emptied.
 func resumeHalts(e *drive.Env) {
 	each(e, func(pool client.Object) error {
-		if !rollout.RecordOf(pool).Halted {
+		if reason := conditions.GetReason(pool.(conditions.Getter), v1alpha1.RolloutAdmittedCondition); reason != v1alpha1.HaltedReason && reason != v1alpha1.NoMachinesReason {
 			return nil
 		}
 		return annotate(e, pool, cloud.Fields{v1alpha1.ResumeRolloutAnnotation: ""})
@@ -92,17 +101,26 @@ func (u *users) relent() {
 		e := &drive.Env{Gomega: g, Ctx: u.Ctx, Sandbox: u.Sandbox, Client: u.Client, Namespace: u.Namespace}
 		mendHooks(e)
 		setFrozen(e, false)
+		setClosed(e, false)
 		unpause(e)
 		each(e, func(c client.Object) error { return e.Patch(c, cloud.Fields{"spec": cloud.Fields{"paused": false}}) }, &clusterv1.ClusterList{})
 		each(e, func(m client.Object) error { return e.TrySetNodeReady(m.GetName(), true) }, &clusterv1.MachineList{})
 	}).Should(Succeed())
-	for slot := range u.slots {
-		c := cluster(u.Env, u.name(slot))
+	var staging *drive.Cluster
+	for index := range u.clusters {
+		c := cluster(u.Env, u.name(index))
 		if u.Gone(c.Object)() || observe.Deleting(drive.Read(u.Env, c.Object)) {
 			continue
 		}
 		version := c.Finish().Running()
-		for _, p := range u.pools(u.Env, slot) {
+		// No pool takes a minor before the earlier stage has it, so the cluster that is ahead must be that stage.
+		if index == 0 {
+			staging = c
+		} else if staging != nil && version[:len("v1.31")] > staging.Running()[:len("v1.31")] {
+			u.Label(staging.Object, drive.StageLabel, "production")
+			u.Label(c.Object, drive.StageLabel, "staging")
+		}
+		for _, p := range u.pools(u.Env, index) {
 			if !u.Gone(p.Object)() {
 				p.SetVersion(version)
 				p.SetPaused(false)
@@ -115,8 +133,8 @@ func (u *users) relent() {
 func (u *users) helpAlong() {
 	retryHooks(u.Env)
 	resumeHalts(u.Env)
-	for slot := range u.slots {
-		for _, m := range u.pools(u.Env, slot)[2].Machines() {
+	for index := range u.clusters {
+		for _, m := range u.pools(u.Env, index)[2].Machines() {
 			if conditions.IsFalse(&m, clusterv1.MachineUpToDateCondition) && !observe.Deleting(&m) {
 				u.Must(client.IgnoreNotFound(u.Client.Delete(u.Ctx, &m)))
 			}

@@ -8,6 +8,7 @@ package soak
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -48,20 +49,23 @@ func TestSoak(t *testing.T) {
 	}
 	t.Logf("SOAK_SEED=%d SOAK_TIME=%s SOAK_LAG=%s", seed, length, lag)
 
-	t.Run("the checker can fail", func(t *testing.T) { checkerFindsWhatEachGatePrevents(t, ownSandbox(t)) })
-	t.Run("Audit", func(t *testing.T) { soakUnderAudit(t, ownSandbox(t), rand.New(rand.NewPCG(seed, 2)), length, lag) })
+	t.Run("the checker can fail", func(t *testing.T) { checkerFindsWhatEachGatePrevents(t, ownSandbox(t, false)) })
+	t.Run("Audit", func(t *testing.T) {
+		soakUnderAudit(t, ownSandbox(t, false), rand.New(rand.NewPCG(seed, 2)), length, lag)
+	})
 	for i, policy := range []string{"Ignore", "Fail"} {
 		t.Run(policy, func(t *testing.T) {
-			soak(t, ownSandbox(t), policy, rand.New(rand.NewPCG(seed, uint64(i))), length, lag)
+			// One of the two runs beside the built-in checks, and the next seed swaps them.
+			soak(t, ownSandbox(t, (seed+uint64(i))%2 == 1), policy, rand.New(rand.NewPCG(seed, uint64(i))), length, lag)
 		})
 	}
 }
 
 // ownSandbox lets a test run beside the others, and still restart what it likes.
-func ownSandbox(t *testing.T) *sandbox.Sandbox {
+func ownSandbox(t *testing.T, builtInChecks bool) *sandbox.Sandbox {
 	t.Parallel()
 	g := NewWithT(t)
-	s, err := sandbox.Start(t.Context(), sandbox.Options{CoreGates: sandbox.Instead})
+	s, err := sandbox.Start(t.Context(), sandbox.Options{CoreGates: fmt.Sprintf("%s,MachineSetPreflightChecks=%t", sandbox.Instead, builtInChecks)})
 	g.Expect(err).NotTo(HaveOccurred())
 	t.Cleanup(func() { g.Expect(s.Stop()).To(Succeed()) })
 	return s
@@ -115,7 +119,7 @@ func checkerFindsWhatEachGatePrevents(t *testing.T, s *sandbox.Sandbox) {
 		"checks":   {feature.Gates{UpgradeGuard: true, Hooks: true}, []string{"created", "removed", "PreUpgrade"}},
 		"guard":    {feature.Gates{Holds: true, Hooks: true}, []string{"stranded"}},
 		"hooks":    {feature.Gates{Holds: true, UpgradeGuard: true}, []string{"PreUpgrade", "PreSchedule", "PostSchedule", "PreDrain", "PreTerminate"}},
-		"rollouts": {feature.Gates{Holds: true, UpgradeGuard: true, Hooks: true}, []string{"replaced"}},
+		"rollouts": {feature.Gates{Holds: true, UpgradeGuard: true, Hooks: true}, []string{"freeze"}},
 	} {
 		t.Run("without "+name, func(t *testing.T) {
 			t.Parallel()

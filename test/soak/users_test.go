@@ -21,23 +21,23 @@ const stepPause = 500 * time.Millisecond
 type users struct {
 	// Env must succeed. lenient abandons the step at the first refusal or outage.
 	*drive.Env
-	lenient *drive.Env
-	random  *rand.Rand
-	slots   [2]slot
+	lenient  *drive.Env
+	random   *rand.Rand
+	clusters [2]layout
 	// denied holds the add-on's refusals of their writes.
 	denied []string
 	// deleted has the name of each Machine that a step has deleted.
 	deleted []string
 }
 
-// slot is the place of one cluster, which may be deleted and made anew.
-type slot struct{ generation, pools int }
+// layout describes one cluster, which may be deleted and made anew.
+type layout struct{ generation, pools int }
 
 type abandoned struct{}
 
 // newUsers starts with a small cluster, and one of many pools.
 func newUsers(st *stage, random *rand.Rand, manyPools int) *users {
-	u := &users{Env: st.Env, random: random, slots: [2]slot{{pools: 3}, {pools: manyPools}}}
+	u := &users{Env: st.Env, random: random, clusters: [2]layout{{pools: 3}, {pools: manyPools}}}
 	u.lenient = drive.Attach(st.Ctx, NewGomega(func(message string, _ ...int) {
 		u.denied = append(u.denied, denial.FindAllString(message, 1)...)
 		panic(abandoned{})
@@ -45,31 +45,35 @@ func newUsers(st *stage, random *rand.Rand, manyPools int) *users {
 	st.Create(&v1alpha1.PreflightPolicy{ObjectMeta: st.Meta("policy")})
 	st.Create(&v1alpha1.RolloutPolicy{ObjectMeta: st.Meta("policy"), Spec: v1alpha1.RolloutPolicySpec{
 		MaxConcurrentPools: new(int32(max(2, manyPools/3))), PoolStages: []v1alpha1.Stage{drive.Stage("canary", 2)}, SettleSeconds: new(int32(1)),
+		MaxConcurrentClusters: new(int32(1)), ClusterStages: []v1alpha1.Stage{drive.Stage("staging", 2)},
 	}})
-	for slot := range u.slots {
-		u.found(st.Env, slot).Finish()
+	for index := range u.clusters {
+		u.found(st.Env, index).Finish()
 	}
 	return u
 }
 
-func (u *users) name(slot int) string { return fmt.Sprintf("c%d-%d", slot, u.slots[slot].generation) }
+func (u *users) name(index int) string {
+	return fmt.Sprintf("c%d-%d", index, u.clusters[index].generation)
+}
 
 // found creates a cluster with a kubeadm pool, a pool that is already two minors behind, an OnDelete pool,
 // and then plain ones.
-func (u *users) found(e *drive.Env, slot int) *drive.Cluster {
-	c := e.Provisioning(cloud.KubeadmControlPlane, u.name(slot), "v1.31.0")
+func (u *users) found(e *drive.Env, index int) *drive.Cluster {
+	c := e.Provisioning(cloud.KubeadmControlPlane, u.name(index), "v1.31.0")
+	e.Label(c.Object, drive.StageLabel, []string{"staging", "production"}[index])
 	c.HealthCheck(c.Pool(c.Object.Name+"-0", "v1.31.0", 1, drive.Kubeadm, func(md *clusterv1.MachineDeployment) { md.Labels[drive.StageLabel] = "canary" }))
 	c.HealthCheck(c.Pool(c.Object.Name+"-1", "v1.29.0", 2, drive.Rolling(0, 1)))
 	c.HealthCheck(c.Pool(c.Object.Name+"-2", "v1.31.0", 1, drive.OnDelete))
-	for i := 3; i < u.slots[slot].pools; i++ {
+	for i := 3; i < u.clusters[index].pools; i++ {
 		c.Pool(fmt.Sprint(c.Object.Name, "-", i), "v1.31.0", 1, drive.Rolling(0, 1))
 	}
 	return c
 }
 
-func (u *users) pools(e *drive.Env, slot int) (pools []*drive.Pool) {
-	for i := range u.slots[slot].pools {
-		pools = append(pools, e.Deployment(&clusterv1.MachineDeployment{ObjectMeta: e.Meta(fmt.Sprint(u.name(slot), "-", i))}))
+func (u *users) pools(e *drive.Env, index int) (pools []*drive.Pool) {
+	for i := range u.clusters[index].pools {
+		pools = append(pools, e.Deployment(&clusterv1.MachineDeployment{ObjectMeta: e.Meta(fmt.Sprint(u.name(index), "-", i))}))
 	}
 	return pools
 }
@@ -82,8 +86,8 @@ func cluster(e *drive.Env, name string) *drive.Cluster {
 // that what the cluster answers cannot shift the sequence.
 func (u *users) step() (did string) {
 	e := u.lenient
-	slot, pool, n, choice := u.random.IntN(len(u.slots)), u.random.IntN(3), u.random.IntN(1000), u.random.IntN(1000)
-	c, pools := cluster(e, u.name(slot)), u.pools(e, slot)
+	index, pool, n, choice := u.random.IntN(len(u.clusters)), u.random.IntN(3), u.random.IntN(1000), u.random.IntN(1000)
+	c, pools := cluster(e, u.name(index)), u.pools(e, index)
 	p := pools[pool]
 	raise := func(minors, patches int) string {
 		var minor, patch int
@@ -143,15 +147,16 @@ func (u *users) step() (did string) {
 		{"hook breaks", 20, func() { setOutcome(e, v1alpha1.Points()[n%6], corev1.PodFailed) }},
 		{"hooks mend", 50, func() { mendHooks(e) }},
 		{"hook retries", 65, func() { retryHooks(e) }},
-		{"freeze or thaw", 40, func() { setFrozen(e, n%2 == 0) }},
+		{"freeze or thaw", 25, func() { setFrozen(e, n%2 == 0) }},
+		{"window closes or opens", 15, func() { setClosed(e, n%3 == 0) }},
 		{"halts resumed", 15, func() { resumeHalts(e) }},
 		{"policy edit", 30, func() {
 			e.Must(e.Patch(&v1alpha1.PreflightPolicy{ObjectMeta: e.Meta("policy")}, cloud.Fields{"spec": cloud.Fields{"maxKubeletSkew": 2 + n%2}}))
 		}},
 		{"cluster deletion", 5, func() {
 			e.Must(client.IgnoreNotFound(e.Client.Delete(e.Ctx, c.Object)))
-			u.slots[slot].generation++
-			u.found(e, slot)
+			u.clusters[index].generation++
+			u.found(e, index)
 		}},
 	} {
 		if choice -= action.perMille; choice < 0 {

@@ -240,21 +240,30 @@ spec:
                 properties:
                   maxFailures:
                     default: 2
-                    description: maxFailures is how many failed Machines of the new
-                      template halt a pool, and all that comes after it.
+                    description: |-
+                      maxFailures is how many failures of one member halt the run. Fewer do if all its new Machines have failed, or if the
+                      failed ones keep it from going on.
                     format: int32
                     maximum: 1000
                     minimum: 1
                     type: integer
                   progressDeadlineSeconds:
                     default: 1800
-                    description: progressDeadlineSeconds is how long such a Machine
-                      may be unavailable before it counts as failed.
+                    description: |-
+                      progressDeadlineSeconds is how long such a Machine may be unavailable before it counts as failed. Failures
+                      count for at least as long after a member has rolled, and a drain that takes longer is reported as stalled.
                     format: int32
                     maximum: 2147483647
                     minimum: 1
                     type: integer
                 type: object
+              historyLimit:
+                default: 10
+                description: historyLimit is how many RolloutRuns are kept.
+                format: int32
+                maximum: 100
+                minimum: 1
+                type: integer
               maxConcurrentClusters:
                 description: maxConcurrentClusters is how many clusters may have a
                   pool that rolls. Left out, there is no limit.
@@ -451,7 +460,7 @@ spec:
                 - message: two stages have the same name
                   rule: self.all(a, self.exists_one(b, a.name == b.name))
               settleSeconds:
-                default: 30
+                default: 300
                 description: |-
                   settleSeconds is how long a change waits before it may roll, so that edits which are applied together are
                   put in order.
@@ -598,6 +607,7 @@ spec:
                     clusterStage:
                       description: clusterStage is the name of the cluster stage.
                         It is empty for the clusters that match none.
+                      maxLength: 63
                       type: string
                     halted:
                       description: halted counts those whose own Machines have failed.
@@ -609,6 +619,7 @@ spec:
                       type: integer
                     poolStage:
                       description: poolStage is the name of the pool stage, likewise.
+                      maxLength: 63
                       type: string
                     rolling:
                       description: rolling counts those whose turn it is.

@@ -29,8 +29,14 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/preflight/owned"
 )
 
-// ProviderField indexes objects by the provider's object that they refer to, and by its CRD alone.
-const ProviderField = "providerRef"
+const (
+	// ProviderField indexes objects by the provider's objects that they refer to, and by their CRDs alone.
+	ProviderField = "providerRef"
+	// ClassField indexes Clusters by the namespace and name of their ClusterClass.
+	ClassField = "class"
+	// PolicyField indexes RolloutRuns by the name of their policy.
+	PolicyField = "spec.policyName"
+)
 
 // Options returns the options of the manager's cache.
 func Options(config *rest.Config, namespace, fleetNamespace string) (ctrlcache.Options, error) {
@@ -46,7 +52,7 @@ func Options(config *rest.Config, namespace, fleetNamespace string) (ctrlcache.O
 	}}
 	if namespace != "" {
 		options.DefaultNamespaces = map[string]ctrlcache.Config{namespace: {}}
-		for _, kind := range Resources() {
+		for _, kind := range append(Resources(), &v1alpha1.RolloutRun{}) {
 			options.ByObject[kind] = ctrlcache.ByObject{Namespaces: map[string]ctrlcache.Config{namespace: {}, cmp.Or(fleetNamespace, namespace): {}}}
 		}
 	}
@@ -77,17 +83,24 @@ func Index(ctx context.Context, c ctrlcache.Cache) error {
 	for _, kind := range Resources() {
 		errs = append(errs, c.IndexField(ctx, kind, candidates.Field, candidates.Keys))
 	}
-	_, err := c.GetInformer(ctx, &corev1.Namespace{})
-	return errors.Join(append(errs, err)...)
+	errs = append(errs, c.IndexField(ctx, &clusterv1.Cluster{}, ClassField, func(o client.Object) []string {
+		return []string{o.(*clusterv1.Cluster).GetClassKey().String()}
+	}), c.IndexField(ctx, &v1alpha1.RolloutRun{}, PolicyField, func(o client.Object) []string {
+		return []string{o.(*v1alpha1.RolloutRun).Spec.PolicyName}
+	}))
+	for _, kind := range []client.Object{&corev1.Namespace{}, &clusterv1.ClusterClass{}} {
+		_, err := c.GetInformer(ctx, kind)
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
 }
 
-func providerKeys(obj client.Object) []string {
-	ref := observe.ProviderRef(obj)
-	if !ref.IsDefined() {
-		return nil
+func providerKeys(obj client.Object) (keys []string) {
+	for _, ref := range observe.ProviderRefs(obj) {
+		crd := observe.CRDName(ref.GroupKind())
+		keys = append(keys, crd, crd+"/"+ref.Name)
 	}
-	crd := observe.CRDName(ref.GroupKind())
-	return []string{crd, crd + "/" + ref.Name}
+	return keys
 }
 
 // Readiness tells whether the cache has synced. The manager starts it then, on every replica.

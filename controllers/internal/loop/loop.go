@@ -8,11 +8,15 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/klog/v2"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/cache"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/metrics"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/provider"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/view"
@@ -101,9 +105,10 @@ func (f Factory) Run(name string, pass Pass, extra ...source.Source) error {
 	}))
 }
 
-// OnChange has a function told of each cluster for which Run would make a pass.
+// OnChange has a function told of each cluster for which Run would make a pass, or whose ClusterClass has changed.
 func (f Factory) OnChange(name string, tell func(cluster client.ObjectKey)) error {
-	return f.watch(name).Complete(reconcile.Func(func(_ context.Context, request ctrl.Request) (ctrl.Result, error) {
+	ofClass := handler.EnqueueRequestsFromMapFunc(f.clustersOfClass)
+	return f.watch(name).Watches(&clusterv1.ClusterClass{}, ofClass, builder.WithPredicates(sinceStart, cache.Changed)).Complete(reconcile.Func(func(_ context.Context, request ctrl.Request) (ctrl.Result, error) {
 		tell(request.NamespacedName)
 		return ctrl.Result{}, nil
 	}))

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -110,6 +111,17 @@ func (f Factory) selectedClusters(ctx context.Context, obj client.Object) []ctrl
 
 func (f Factory) clustersIn(ctx context.Context, namespace client.Object) []ctrl.Request {
 	return requestsFor(f.View.Clusters(ctx, namespace.GetName(), labels.Everything()))
+}
+
+func (f Factory) clustersOfClass(ctx context.Context, class client.Object) (requests []ctrl.Request) {
+	var clusters clusterv1.ClusterList
+	if err := f.View.Cache.List(ctx, &clusters, client.MatchingFields{cache.ClassField: client.ObjectKeyFromObject(class).String()}, client.UnsafeDisableDeepCopy); err != nil {
+		ctrl.LoggerFrom(ctx).Error(err, "Could not list Clusters", "ClusterClass", klog.KObj(class))
+	}
+	for i := range clusters.Items {
+		requests = append(requests, OwnCluster(ctx, &clusters.Items[i])...)
+	}
+	return requests
 }
 
 func requestsFor(keys []client.ObjectKey) []ctrl.Request {

@@ -3,6 +3,7 @@ package selection
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -116,7 +117,7 @@ var regrouped = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 	if old, isCluster := e.ObjectOld.(*clusterv1.Cluster); isCluster {
 		return !ptr.Equal(old.Spec.Paused, e.ObjectNew.(*clusterv1.Cluster).Spec.Paused)
 	}
-	return observe.OwnerName(e.ObjectOld) != observe.OwnerName(e.ObjectNew) || observe.ProviderRef(e.ObjectOld) != observe.ProviderRef(e.ObjectNew)
+	return observe.OwnerName(e.ObjectOld) != observe.OwnerName(e.ObjectNew) || !slices.Equal(observe.ProviderRefs(e.ObjectOld), observe.ProviderRefs(e.ObjectNew))
 }}
 
 // Reconcile implements reconcile.Reconciler.

@@ -20,7 +20,6 @@ func fleet(n narrator) {
 	n.Label(canary.Object, drive.StageLabel, "canary")
 	n.RolloutPolicy("fleet", v1alpha1.RolloutPolicySpec{
 		ClusterStages: []v1alpha1.Stage{drive.Stage("staging", 0)}, PoolStages: []v1alpha1.Stage{drive.Stage("canary", 8)},
-		Halt: v1alpha1.Halt{MaxFailures: 1, ProgressDeadlineSeconds: 15},
 	})
 	pools := []*drive.Pool{production, general, canary}
 	commit := func(image string) {
@@ -43,14 +42,16 @@ func fleet(n narrator) {
 	n.condition(production.Object, admitted, "UpToDate")
 	n.rolloutStatus()
 
-	n.say("The next image is bad: its Nodes never become ready. The rollout halts in staging.")
+	n.say("The next image is bad: its Nodes never become ready. The canary's health check notices, and the run halts there.")
+	staging.HealthCheck(canary)
 	untouched := production.Names()
 	commit(cloud.BadImage)
 	n.condition(production.Object, admitted, "Halted")
 	n.rolloutStatus()
-	n.say("Production has kept its worker, and still grows when it is scaled to 2. What a pool lacks comes from the template that it was given.")
+	n.say("Production has kept its worker, and still grows when it is scaled to 2. It grows from the image that it runs.")
 	production.Scale(2)
-	n.Eventually(production.Names).Should(gomega.And(gomega.HaveLen(2), gomega.ContainElements(untouched)))
+	n.Eventually(production.Images).Should(gomega.Equal([]string{"good", "good"}))
+	n.Expect(production.Names()).To(gomega.ContainElements(untouched))
 	n.machines(production)
 }
 

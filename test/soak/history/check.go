@@ -21,12 +21,12 @@ const (
 // Violation is a write that broke a promise.
 type Violation struct {
 	Promise Promise
-	// Kind is "created", "removed", "stranded", "replaced", "limit", or the point of a hook.
+	// Kind is "created", "removed", "stranded", the point of a hook, or the part of a RolloutPolicy that was broken.
 	Kind string
 	// At is when the add-on should have acted. For a hook, that is the write that left its Machine unguarded.
 	At     time.Time
 	Detail string
-	// LostHold says that the MachineSet had our mark against just this, which must outlast an outage.
+	// LostHold says that the MachineSet had our annotation against just this, which must outlast an outage.
 	LostHold bool
 	// Remediated is the name of a Machine that was deleted while it waited for remediation. A history does not show who did that.
 	Remediated string
@@ -43,19 +43,22 @@ type world struct {
 	objects map[string]map[string]*Object
 	// changed is when a control plane's versions, or a pool's replicas, last changed.
 	changed map[string]time.Time
-	// marked is when each "<MachineSet key>/<mark>" was set.
-	marked map[string]time.Time
+	// annotated is when each "<MachineSet key>/<annotation>" was set.
+	annotated map[string]time.Time
 	// born is when a Machine was created, and untainted when its spec first had no taint.
 	born, untainted map[string]time.Time
 	// hooked holds "<machine key>/<point>" or "<pool key>/<point>/<version>" for each Job that has completed.
 	hooked map[string]bool
 	// ran holds "<pool key>/<version>" for each version that a pool has had a Machine of.
 	ran map[string]bool
-	// frozen is when the RolloutPolicy got its freeze, and healthy when each Machine last became available.
-	frozen  time.Time
+	// healthy is when each Machine last became available.
 	healthy map[string]time.Time
-	// reverted holds each pool whose last edit was to a version that it has run.
-	reverted map[string]bool
+
+	policy *Object
+	pools  map[string]*progress
+	halts  []halt
+	// disturbed is when something last happened that may end a pool's turn.
+	policyChanged, disturbed, lastFailure time.Time
 
 	violations []Violation
 }
@@ -63,15 +66,15 @@ type world struct {
 // Check replays a history. It returns the violations, and what has not settled at its end.
 func Check(writes []Write) (violations []Violation, unsettled []string) {
 	w := &world{
-		objects: map[string]map[string]*Object{}, hooked: map[string]bool{}, ran: map[string]bool{}, reverted: map[string]bool{}, healthy: map[string]time.Time{},
-		changed: map[string]time.Time{}, marked: map[string]time.Time{}, born: map[string]time.Time{}, untainted: map[string]time.Time{},
+		objects: map[string]map[string]*Object{}, hooked: map[string]bool{}, ran: map[string]bool{}, pools: map[string]*progress{}, healthy: map[string]time.Time{},
+		changed: map[string]time.Time{}, annotated: map[string]time.Time{}, born: map[string]time.Time{}, untainted: map[string]time.Time{},
 	}
 	for _, resource := range recorded {
 		w.objects[resource] = map[string]*Object{}
 	}
 	checks := map[string]func(key string, before, after *Object){
 		"machines": w.machine, "machinesets": w.machineSet, "machinedeployments": w.machineDeployment,
-		"controlplanes": w.controlPlane, "nodes": w.node, "jobs": w.job, "rolloutpolicies": w.rolloutPolicy,
+		"controlplanes": w.controlPlane, "nodes": w.node, "jobs": w.job, "rolloutpolicies": w.rolloutPolicy, "rolloutruns": w.rolloutRun, "clusters": w.cluster,
 	}
 	for _, write := range writes {
 		w.now = write.At
@@ -94,21 +97,21 @@ func (w *world) violate(promise Promise, kind string, at time.Time, format strin
 	w.violations = append(w.violations, Violation{Promise: promise, Kind: kind, At: at, Detail: w.now.Format(time.StampMilli) + ": " + fmt.Sprintf(format, args...)})
 }
 
-// The marks on a MachineSet that may not grow, and on one that may not shrink.
-const heldMark, floorMark = "preflight.cluster.x-k8s.io/held", "preflight.cluster.x-k8s.io/replicas-floor"
+// The annotations on a MachineSet that may not grow, and on one that may not shrink.
+const heldKey, floorKey = "preflight.cluster.x-k8s.io/held", "preflight.cluster.x-k8s.io/replicas-floor"
 
-// noteLostHold flags the last violation, if a MachineSet has had a mark for long enough to count.
-func (w *world) noteLostHold(set, mark string) {
-	since, marked := w.marked[set+"/"+mark]
-	w.violations[len(w.violations)-1].LostHold = marked && w.now.Sub(since) > InFlight
+// noteLostHold flags the last violation, if a MachineSet has had an annotation for long enough to count.
+func (w *world) noteLostHold(set, annotation string) {
+	since, annotated := w.annotated[set+"/"+annotation]
+	w.violations[len(w.violations)-1].LostHold = annotated && w.now.Sub(since) > InFlight
 }
 
-func (w *world) recordMarks(key string, set *Object) {
-	for _, mark := range []string{heldMark, floorMark} {
-		if _, has := set.Metadata.Annotations[mark]; !has {
-			delete(w.marked, key+"/"+mark)
-		} else if _, known := w.marked[key+"/"+mark]; !known {
-			w.marked[key+"/"+mark] = w.now
+func (w *world) recordAnnotations(key string, set *Object) {
+	for _, annotation := range []string{heldKey, floorKey} {
+		if _, has := set.Metadata.Annotations[annotation]; !has {
+			delete(w.annotated, key+"/"+annotation)
+		} else if _, known := w.annotated[key+"/"+annotation]; !known {
+			w.annotated[key+"/"+annotation] = w.now
 		}
 	}
 }
@@ -155,6 +158,7 @@ func (w *world) machine(key string, before, m *Object) {
 		return
 	}
 	w.hooksOfMachine(key, before, m)
+	w.trackMachine(key, before, m, set)
 	if before == nil || !before.is("Available") {
 		w.healthy[key] = w.now
 	}
@@ -166,7 +170,7 @@ func (w *world) machine(key string, before, m *Object) {
 	if before == nil {
 		if w.born[key] = w.now; why != "" {
 			w.violate(CanJoin, "created", w.now, "Machine %s was created, but %s", key, why)
-			w.noteLostHold(setKey, heldMark)
+			w.noteLostHold(setKey, heldKey)
 		}
 		return
 	}
@@ -182,7 +186,7 @@ func (w *world) machineDeployment(key string, before, md *Object) {
 	if before == nil || before.Spec.Replicas != md.Spec.Replicas || before.Spec.Template.Spec.Version != md.Spec.Template.Spec.Version {
 		w.changed[key] = w.now
 	}
-	w.permits(key, before, md)
+	w.trackPool(key, before, md)
 }
 
 // machineSet judges a rollout when it lowers replicas. The deletions that follow are then certain.
@@ -190,10 +194,10 @@ func (w *world) machineSet(key string, before, set *Object) {
 	if before == nil || before.Spec.Replicas != set.Spec.Replicas {
 		w.changed[key] = w.now
 	}
-	defer w.recordMarks(key, set)
+	defer w.recordAnnotations(key, set)
 	poolKey := set.owner("MachineDeployment")
 	pool := w.objects["machinedeployments"][poolKey]
-	w.turn(key, before, set)
+	w.judgeAdvance(key, before, set)
 	if pool == nil || before == nil || set.Spec.Replicas >= min(before.Spec.Replicas, w.alive(key)) || w.tearingDown(set) {
 		return
 	}
@@ -210,7 +214,7 @@ func (w *world) machineSet(key string, before, set *Object) {
 	if why := w.cannotJoin(set, newest.Spec.Template.Spec.Version, false, w.now.Add(-InFlight)); why != "" && newest != set && left < pool.Spec.Replicas &&
 		w.now.Sub(w.changed[poolKey]) > InFlight {
 		w.violate(Replaceable, "removed", w.now, "pool %s of %d was taken to %d, but for a replacement %s", poolKey, pool.Spec.Replicas, left, why)
-		w.noteLostHold(key, floorMark)
+		w.noteLostHold(key, floorKey)
 	}
 }
 
@@ -221,7 +225,7 @@ func revision(set *Object) (n int) {
 
 func (w *world) controlPlane(key string, before, cp *Object) {
 	if before == nil || before.Spec.Version != cp.Spec.Version || before.Status.Version != cp.Status.Version {
-		w.changed[key] = w.now
+		w.changed[key], w.disturbed = w.now, w.now
 	}
 	if before == nil || minor(cp.Spec.Version) <= minor(before.Spec.Version) {
 		return

@@ -10,10 +10,10 @@ import (
 )
 
 func TestAMachineOfAHeldMachineSetIsALostHold(t *testing.T) {
-	for mark, lost := range map[string]bool{heldMark: true, "other": false} {
+	for annotation, lost := range map[string]bool{heldKey: true, "other": false} {
 		controlPlane, set, machine := &Object{}, &Object{}, &Object{}
 		controlPlane.Spec.Version = "v1.31.0"
-		set.Metadata.Annotations = map[string]string{mark: ""}
+		set.Metadata.Annotations = map[string]string{annotation: ""}
 		machine.Metadata = metav1.ObjectMeta{Namespace: "n", OwnerReferences: []metav1.OwnerReference{{Kind: "MachineSet", Name: "s"}}}
 		machine.Spec.ClusterName = "a"
 		began := time.Now()

@@ -21,18 +21,23 @@ type Object struct {
 	// Requested is the second in which the API server took up the object's last write, before it called any webhook.
 	Requested time.Time `json:"-"`
 	Spec      struct {
-		ClusterName, Version  string
-		Replicas              int
-		Bootstrap             struct{ ConfigRef struct{ Kind string } }
-		Unschedulable, Paused bool
-		Rollout               struct{ Strategy struct{ Type string } }
-		Freezes               []struct{}
-		MaxConcurrentPools    int
-		Taints                []struct{ Effect string }
-		Template              struct {
+		ClusterName, Version                      string
+		Replicas                                  int
+		Bootstrap                                 struct{ ConfigRef struct{ Kind string } }
+		Unschedulable, Paused                     bool
+		Rollout                                   struct{ Strategy struct{ Type string } }
+		Freezes                                   []struct{}
+		Decisions                                 []struct{}
+		Windows                                   []struct{ Start, End string }
+		PoolStages, ClusterStages                 []Stage
+		Halt                                      struct{ MaxFailures int }
+		MaxConcurrentPools, MaxConcurrentClusters int
+		Taints                                    []struct{ Effect string }
+		Template                                  struct {
 			Spec struct {
-				Version    string
-				Containers []struct {
+				Version           string
+				InfrastructureRef struct{ Name string }
+				Containers        []struct {
 					Env []struct{ Name, Value string }
 				}
 			}
@@ -61,6 +66,7 @@ var recorded = map[string]string{
 	"/registry/cluster.x-k8s.io/machines/":                          "machines",
 	"/registry/controlplane.cluster.x-k8s.io/kubeadmcontrolplanes/": "controlplanes",
 	"/registry/preflight.cluster.x-k8s.io/rolloutpolicies/":         "rolloutpolicies",
+	"/registry/preflight.cluster.x-k8s.io/rolloutruns/":             "rolloutruns",
 	"/registry/minions/":                                            "nodes",
 	"/registry/jobs/":                                               "jobs",
 }

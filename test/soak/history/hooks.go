@@ -7,6 +7,9 @@ import (
 )
 
 func (w *world) job(_ string, _, job *Object) {
+	if job.is("Failed") {
+		w.disturbed, w.lastFailure = w.now, w.now
+	}
 	env := map[string]string{}
 	for _, v := range job.Spec.Template.Spec.Containers[0].Env {
 		env[v.Name] = v.Value

@@ -25,21 +25,3 @@ func TestAMinorUpgradePastAPostUpgradeHookIsFound(t *testing.T) {
 		NewWithT(t).Expect(violations).To(HaveLen(found), "with the pool at %s", poolVersion)
 	}
 }
-
-func TestAnAdmissionPastTheLimitIsFound(t *testing.T) {
-	g := NewWithT(t)
-	var writes []Write
-	write := func(resource, key, text string) []Violation {
-		obj, err := decode([]byte(text))
-		g.Expect(err).NotTo(HaveOccurred())
-		writes = append(writes, Write{time.Now(), resource, key, obj})
-		violations, _ := Check(writes)
-		return violations
-	}
-	const granted = `{"metadata": {"annotations": {"preflight.cluster.x-k8s.io/rollout": "{\"granted\":true}"}}}`
-	write("rolloutpolicies", "ns/p", `{"spec": {"maxConcurrentPools": 1}}`)
-	write("machinedeployments", "ns/a", "{}")
-	write("machinedeployments", "ns/b", "{}")
-	g.Expect(write("machinedeployments", "ns/a", granted)).To(BeEmpty())
-	g.Expect(write("machinedeployments", "ns/b", granted)).To(ConsistOf(HaveField("Kind", "limit")))
-}

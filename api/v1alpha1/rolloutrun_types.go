@@ -1,0 +1,207 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Halt reasons say why a run has stopped.
+const (
+	// FailedReason means that Machines or hooks of a member have failed.
+	FailedReason = "Failed"
+	// AbandonedReason means that a stage began a change, and gave it up before it had passed.
+	AbandonedReason = "Abandoned"
+	// PassedReason is the result of a stage that ran its change and stayed healthy.
+	PassedReason = "Passed"
+)
+
+// StagePosition names a cluster stage and a pool stage of a RolloutPolicy.
+type StagePosition struct {
+	// clusterStage is the name of the cluster stage. It is empty for the clusters that match none.
+	// +optional
+	// +kubebuilder:validation:MaxLength=63
+	ClusterStage string `json:"clusterStage,omitempty"`
+
+	// poolStage is the name of the pool stage, likewise.
+	// +optional
+	// +kubebuilder:validation:MaxLength=63
+	PoolStage string `json:"poolStage,omitempty"`
+}
+
+// RunStage is how one stage has fared.
+type RunStage struct {
+	StagePosition `json:",inline"`
+
+	// started is when its first member began.
+	// +required
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^[0-9-]{10}T[0-9:]{8}\.[0-9]{6}Z$`
+	Started metav1.MicroTime `json:"started"`
+
+	// changed is when the last commit that it has begun arrived.
+	// +optional
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^[0-9-]{10}T[0-9:]{8}\.[0-9]{6}Z$`
+	Changed metav1.MicroTime `json:"changed,omitempty,omitzero"`
+
+	// ended is when it got its result.
+	// +optional
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^[0-9-]{10}T[0-9:]{8}\.[0-9]{6}Z$`
+	Ended metav1.MicroTime `json:"ended,omitempty,omitzero"`
+
+	// result is Passed or Abandoned, and empty until then.
+	// +optional
+	// +kubebuilder:validation:MaxLength=63
+	Result string `json:"result,omitempty"`
+}
+
+// RunHalt is one halt of a run. It stops the members of its stage, and of every later one.
+type RunHalt struct {
+	StagePosition `json:",inline"`
+
+	// time is when the halt began.
+	// +required
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^[0-9-]{10}T[0-9:]{8}\.[0-9]{6}Z$`
+	Time metav1.MicroTime `json:"time"`
+
+	// changesUntil is the time up to which a change counts as part of the one that was halted.
+	// +required
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^[0-9-]{10}T[0-9:]{8}\.[0-9]{6}Z$`
+	ChangesUntil metav1.MicroTime `json:"changesUntil"`
+
+	// cluster is the namespace and name of the Cluster in which it was found.
+	// +optional
+	// +kubebuilder:validation:MaxLength=317
+	Cluster string `json:"cluster,omitempty"`
+
+	// member is the kind and name of what failed there.
+	// +optional
+	// +kubebuilder:validation:MaxLength=317
+	Member string `json:"member,omitempty"`
+
+	// template is the hash of the template that failed.
+	// +optional
+	// +kubebuilder:validation:MaxLength=63
+	Template string `json:"template,omitempty"`
+
+	// reason is Failed or Abandoned.
+	// +required
+	// +kubebuilder:validation:MaxLength=63
+	Reason string `json:"reason"`
+
+	// message gives the cause, and the way out.
+	// +optional
+	// +kubebuilder:validation:MaxLength=4096
+	Message string `json:"message,omitempty"`
+
+	// resumed is when someone ended the halt.
+	// +optional
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^[0-9-]{10}T[0-9:]{8}\.[0-9]{6}Z$`
+	Resumed metav1.MicroTime `json:"resumed,omitempty,omitzero"`
+}
+
+// RunAction is something that a person can decide about a run.
+// +kubebuilder:validation:Enum=Resume
+type RunAction string
+
+// ResumeAction ends every halt that the run has at that time.
+const ResumeAction RunAction = "Resume"
+
+// RunDecision is one thing that a person has decided.
+type RunDecision struct {
+	// action is what was decided.
+	// +required
+	Action RunAction `json:"action"`
+
+	// by is set to the user who adds the decision.
+	// +optional
+	// +kubebuilder:validation:MaxLength=1024
+	By string `json:"by,omitempty"`
+
+	// time is set to when it is added.
+	// +optional
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^[0-9-]{10}T[0-9:]{8}\.[0-9]{6}Z$`
+	Time metav1.MicroTime `json:"time,omitempty,omitzero"`
+}
+
+// RolloutRunSpec is the record of a run. It is a spec and not a status, because a move and a restore drop the status.
+// People may add decisions. Only the manager changes the rest.
+type RolloutRunSpec struct {
+	// policyName is a RolloutPolicy in the run's namespace.
+	// +required
+	// +kubebuilder:validation:MaxLength=253
+	PolicyName string `json:"policyName"`
+
+	// policyUID tells the manager that the policy has been created anew, as by a move, so that its members may be yet to come.
+	// +optional
+	// +kubebuilder:validation:MaxLength=63
+	PolicyUID string `json:"policyUID,omitempty"`
+
+	// number counts the runs of the policy, from 1.
+	// +required
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=2147483647
+	Number int32 `json:"number"`
+
+	// started is when the first of its changes arrived.
+	// +optional
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^[0-9-]{10}T[0-9:]{8}\.[0-9]{6}Z$`
+	Started metav1.MicroTime `json:"started,omitempty,omitzero"`
+
+	// ended is when no member had a change waiting, rolling, soaking or halted any more.
+	// +optional
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^[0-9-]{10}T[0-9:]{8}\.[0-9]{6}Z$`
+	Ended metav1.MicroTime `json:"ended,omitempty,omitzero"`
+
+	// stages has the stages that have begun.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=2048
+	Stages []RunStage `json:"stages,omitempty"`
+
+	// halts has each halt, with its cause. Of those that were resumed, the last 32 are kept.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=2048
+	Halts []RunHalt `json:"halts,omitempty"`
+
+	// decisions has what people have decided, in that order.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=1024
+	Decisions []RunDecision `json:"decisions,omitempty"`
+}
+
+// RolloutRun records one run of a RolloutPolicy: from a first change until no member has one waiting, rolling, soaking or halted.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:categories=cluster-api,shortName=ror
+// +kubebuilder:metadata:labels="clusterctl.cluster.x-k8s.io="
+// +kubebuilder:metadata:labels="clusterctl.cluster.x-k8s.io/move="
+// +kubebuilder:printcolumn:name="Policy",type=string,JSONPath=`.spec.policyName`
+// +kubebuilder:printcolumn:name="Started",type=date,JSONPath=`.spec.started`
+// +kubebuilder:printcolumn:name="Ended",type=date,JSONPath=`.spec.ended`
+// +kubebuilder:printcolumn:name="Last halt",type=string,JSONPath=`.spec.halts[-1:].reason`
+type RolloutRun struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// spec is the record.
+	// +required
+	Spec RolloutRunSpec `json:"spec"`
+}
+
+// RolloutRunList is a list of RolloutRun.
+//
+// +kubebuilder:object:root=true
+type RolloutRunList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []RolloutRun `json:"items"`
+}

@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/hook"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
+)
+
+// resumeRollouts ends the halts of the runs and the pools in scope, or lets the one pool go on that is named.
+func (a *app) resumeRollouts(ctx context.Context, name string) error {
+	clusters, _, err := a.observe(ctx, "")
+	if err != nil {
+		return err
+	}
+	resumed := 0
+	if name == "" {
+		if resumed, err = a.resumeRuns(ctx); err != nil {
+			return err
+		}
+	}
+	for _, c := range clusters {
+		for _, pool := range c.Pools {
+			// A halt of the fleet's run is in another namespace, so it is ended through the pool that has failed.
+			if p := rollout.ProgressOf(pool); p == nil || name == "" && !p.Halted || name != "" && (p.Name != name || !p.Resumable()) {
+				continue
+			}
+			if err := a.resumePool(ctx, pool); err != nil {
+				return err
+			}
+			resumed++
+		}
+	}
+	if resumed == 0 && name != "" {
+		return fmt.Errorf("no MachineDeployment %s is halted, or waits for something that `rollout resume` ends", name)
+	} else if resumed == 0 {
+		return errors.New("nothing is halted here; `rollout status` names the halt that a pool waits for")
+	}
+	return nil
+}
+
+func (a *app) resumePool(ctx context.Context, pool *observe.Pool) error {
+	if err := a.annotate(ctx, pool.Object.DeepCopyObject().(client.Object), v1alpha1.ResumeRolloutAnnotation, new("")); err != nil {
+		return err
+	}
+	switch p := rollout.ProgressOf(pool); {
+	case p.Halted || p.Reason == v1alpha1.PolicyMissingReason:
+		a.printf("%s goes on with its rollout\n", pool.Ref())
+	case p.Reason == v1alpha1.HaltedReason:
+		a.printf("%s is let out of the halt, which still stops the others\n", pool.Ref())
+	default:
+		a.printf("The later stages no longer wait for %s\n", pool.Ref())
+	}
+	for _, h := range hook.PendingOn(pool) {
+		if !h.Point.OnDeletingMachine() && !h.Started.IsZero() && h.State != "Running" {
+			a.printf("  Its hook %s still blocks. To run it again: clusterctl preflight hook retry -n %s %s/%s %[1]s\n", h.Hook, h.On.Namespace, strings.ToLower(h.On.Kind), h.On.Name)
+		}
+	}
+	return nil
+}
+
+// resumeRuns leaves it to the pools if the user may not see the runs.
+func (a *app) resumeRuns(ctx context.Context) (resumed int, err error) {
+	var runs v1alpha1.RolloutRunList
+	if err := a.client.List(ctx, &runs, client.InNamespace(a.namespace)); apierrors.IsForbidden(err) || notInstalled(err) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	for _, run := range runs.Items {
+		if !run.Spec.Ended.IsZero() || !slices.ContainsFunc(run.Spec.Halts, func(h v1alpha1.RunHalt) bool { return h.Resumed.IsZero() }) {
+			continue
+		}
+		if err := a.decide(ctx, &run, v1alpha1.RunDecision{Action: v1alpha1.ResumeAction}); err != nil {
+			return resumed, err
+		}
+		a.printf("RolloutRun %s/%s goes on\n", run.Namespace, run.Name)
+		resumed++
+	}
+	return resumed, nil
+}
+
+// decide adds a decision to a run.
+func (a *app) decide(ctx context.Context, run *v1alpha1.RolloutRun, decision v1alpha1.RunDecision) error {
+	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		stored := &v1alpha1.RolloutRun{}
+		if err := a.client.Get(ctx, client.ObjectKeyFromObject(run), stored); err != nil {
+			return err
+		}
+		stored.Spec.Decisions = append(stored.Spec.Decisions, decision)
+		return a.client.Update(ctx, stored)
+	})
+}

@@ -1,0 +1,74 @@
+package hold
+
+import (
+	"slices"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/preflight"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/owned"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
+)
+
+// Enforced returns a MachineSet's verdict, without the results on which the gates let nothing be done.
+func Enforced(set *observe.Set) preflight.Verdict {
+	verdict := rollout.Verdict(set)
+	if !set.Pool.Cluster.Gates().Holds {
+		verdict.Results = slices.DeleteFunc(verdict.Results, func(r preflight.Result) bool { return r.Check != v1alpha1.RolloutPolicyCheck })
+	}
+	return verdict
+}
+
+// Waits reports whether a pool keeps its old Machines, because its rollout waits for its turn or for a PreUpgrade hook.
+func Waits(pool *observe.Pool) bool {
+	// A paused pool with one MachineSet is one that Cluster API looks after.
+	if !pool.Rolls() || pool.Audited || !pool.Outdated() || pool.RolloutsPaused() && len(pool.Sets) == 1 {
+		return false
+	}
+	return slices.ContainsFunc(Enforced(pool.Target()).Results, func(r preflight.Result) bool {
+		return r.Delays() || r.Reason == preflight.PreUpgradeHookReason
+	})
+}
+
+// Source returns the MachineSet in which a pool grows, and which therefore speaks for it. For a pool that waits that is the one it
+// runs, and the new one only if no other can make a Machine.
+func Source(pool *observe.Pool) *observe.Set {
+	if !Waits(pool) {
+		return pool.Target()
+	}
+	return sourceWhileWaiting(pool)
+}
+
+func sourceWhileWaiting(pool *observe.Pool) *observe.Set {
+	target := pool.Target()
+	for _, set := range pool.Sets {
+		runs := len(set.Machines) > 0 || set.Size().Replicas > 0 && !set.Abandoned()
+		if set != target && runs && !observe.Deleting(set.Object) && fit(set) {
+			return set
+		}
+	}
+	return target
+}
+
+// fit reports whether an old MachineSet can make Machines, apart from what holds its whole pool.
+func fit(set *observe.Set) bool {
+	return set.MissingTemplate() == "" && !owned.DisabledByOwner(set.Object) && !slices.ContainsFunc(rollout.Verdict(set).Results, func(r preflight.Result) bool {
+		skew := r.Reason == preflight.WorkersBehindReason || r.Reason == preflight.WorkersAheadReason
+		return skew || r.Holds() && !set.Pool.Target().Verdict().Result(r.Check).Holds()
+	})
+}
+
+// liftedChecks returns the built-in checks that fail for a MachineSet only because its pool waits. Cluster API skips those of the
+// bootstrap template only for a MachineSet that names none, so they come along.
+func liftedChecks(l limit) []v1alpha1.Check {
+	set := l.set
+	if set != l.source || set == set.Pool.Target() || !slices.Contains(BuiltInFailures(set), v1alpha1.ControlPlaneVersionSkew) {
+		return nil
+	}
+	lifted := []v1alpha1.Check{v1alpha1.ControlPlaneVersionSkew}
+	if owned.OwnersSkip(set.Object) == "" {
+		lifted = append(lifted, set.TemplateSkip().Checks...)
+	}
+	// Cluster API refuses a name that it does not know.
+	return slices.DeleteFunc(lifted, func(c v1alpha1.Check) bool { return c == v1alpha1.ExternalHold })
+}

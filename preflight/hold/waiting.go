@@ -1,0 +1,143 @@
+package hold
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
+
+	"github.com/capi-preflight/cluster-api-preflight/preflight"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
+)
+
+// waitingSize decides the replicas of a MachineSet in a pool that waits, whatever Cluster API asks for. Cluster API would grow the pool in
+// its new MachineSet and shrink it in the old one, and so roll it by degrees.
+//
+// Each MachineSet keeps the Machines that it has. What the pool lacks is added to its source, and what it has too many is taken from the
+// newest first.
+func waitingSize(set, source *observe.Set, stored int32) int32 {
+	pool := set.Pool
+	target, record := pool.Target(), rollout.RecordOf(pool.Object)
+	finishing := (record.Finishing || record.Granted) && record.Template == observe.TemplateOf(pool.Deployment, pool.Cluster.Now)
+
+	sizes, spare, lacking := map[*observe.Set]int32{}, map[*observe.Set]int32{}, pool.Replicas()
+	var starting, sick int32
+	for _, s := range pool.Sets {
+		replicas := s.Size().Replicas
+		if s == set {
+			replicas = stored
+		}
+		sizes[s] = min(replicas, alive(s))
+		switch {
+		case observe.Deleting(s.Object):
+			continue
+		// A replacement that is under way is finished: its old Machine goes once the new one is available.
+		case s == target && finishing:
+			sizes[s] = max(sizes[s], s.Size().Alive)
+			starting = sizes[s] - availableIn(s, sizes[s])
+		// Machines of a halted template that do not work are no capacity, and stay to be looked at.
+		case pool.Replicas() > 0 && rollout.Halted(s):
+			spare[s] = sizes[s] - availableIn(s, sizes[s])
+		}
+		lacking -= sizes[s] - spare[s]
+		sick += int32(len(sickIn(s)))
+	}
+
+	for _, s := range shrinkOrder(pool, finishing) {
+		taken := max(0, min(-lacking-starting, sizes[s.Set]-spare[s.Set], s.most))
+		sizes[s.Set], lacking = sizes[s.Set]-taken, lacking+taken
+	}
+	// A source that is held shows what the pool will need of it. That is what starts its PreUpgrade hooks.
+	if source == target && sick > 0 && isHeld(source) {
+		lacking += sick - int32(len(sickIn(target)))
+	}
+	sizes[source] += max(0, lacking)
+	return sizes[set]
+}
+
+// alive counts the Machines of a MachineSet that are not deleting. Its status may know of some that the cache does not.
+func alive(set *observe.Set) int32 {
+	return set.Size().Alive + max(0, ptr.Deref(set.Object.Status.Replicas, 0)-int32(len(set.Machines)))
+}
+
+func availableIn(set *observe.Set, most int32) (n int32) {
+	for _, m := range set.Machines {
+		if !observe.Deleting(m) && conditions.IsTrue(m, clusterv1.MachineAvailableCondition) {
+			n++
+		}
+	}
+	return min(n, most)
+}
+
+// share is how many Machines a scale-down may take from a MachineSet.
+type share struct {
+	*observe.Set
+	most int32
+}
+
+// shrinkOrder puts first the Machines that someone has picked, as the autoscaler does with a Node that it has drained.
+func shrinkOrder(pool *observe.Pool, finishing bool) []share {
+	var picked, rest []share
+	for _, set := range pool.Sets {
+		n := set.Size().Alive
+		for _, m := range set.Machines {
+			if !observe.Deleting(m) && !metav1.HasAnnotation(m.ObjectMeta, clusterv1.DeleteMachineAnnotation) {
+				n--
+			}
+		}
+		picked, rest = append(picked, share{set, n}), append(rest, share{set, math.MaxInt32})
+	}
+	if !finishing {
+		slices.Reverse(rest)
+	}
+	return append(picked, rest...)
+}
+
+func sickIn(set *observe.Set) []*clusterv1.Machine {
+	return slices.DeleteFunc(slices.Clone(set.Machines), func(m *clusterv1.Machine) bool {
+		return observe.Deleting(m) || !observe.Sick(m, set.Pool.Cluster.Now)
+	})
+}
+
+// ToRemediate returns the Machines that we must delete for a pool that waits, and when another will be due. Cluster API remediates
+// only the newest MachineSet. Machines that no MachineHealthCheck has judged go one at a time, since nothing else limits them.
+func ToRemediate(pool *observe.Pool) (machines []*clusterv1.Machine, next time.Time) {
+	if !Waits(pool) {
+		return nil, next
+	}
+	if source := sourceWhileWaiting(pool); isHeld(source) || source.MissingTemplate() != "" {
+		return nil, next
+	}
+	room, settled := int(pool.Replicas()), pool.Alive() >= pool.Replicas()
+	if limit := pool.Deployment.Spec.Remediation.MaxInFlight; limit != nil {
+		room, _ = intstr.GetScaledValueFromIntOrPercent(limit, room, true) // Cluster API has validated it.
+	}
+	var due []*clusterv1.Machine
+	for _, set := range pool.Sets {
+		for _, m := range set.Machines {
+			switch from := observe.SickFrom(m); {
+			case observe.Deleting(m):
+				room, settled = room-1, false
+			case set == pool.Current() && conditions.Has(m, clusterv1.MachineHealthCheckSucceededCondition) || set.ReconcilePaused() || observe.Paused(m):
+			case from.IsZero():
+				settled = settled && (m.Status.NodeRef.IsDefined() || rollout.Halted(set))
+			case from.After(pool.Cluster.Now):
+				next = preflight.Earliest(next, from)
+			case set != pool.Target() || !rollout.Halted(set):
+				due = append(due, m)
+			}
+		}
+	}
+	for _, m := range due {
+		if judged := conditions.Has(m, clusterv1.MachineHealthCheckSucceededCondition); len(machines) < room && (judged || settled) {
+			machines, settled = append(machines, m), false
+		}
+	}
+	return machines, next
+}

@@ -1,0 +1,52 @@
+package rollout
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/preflight"
+)
+
+// notePolicies records the policies that govern a member, and finds those that no longer do. Such a one counts until its settle time is
+// over, so that deleting and creating it loses nothing. If the member has come without it, by a move or a restore, it counts for as long
+// as the member has a change: a policy that is missing has not been deleted.
+func (s *schedule) notePolicies(c *candidate) {
+	r := &c.record
+	var places, lost []RecordedPlace
+	for _, in := range c.placements {
+		places = append(places, RecordedPlace{in.position(), in.policy.key, settleSeconds(in.policy.RolloutPolicy)})
+	}
+	for _, place := range r.Policies {
+		if c.governedBy(place.Policy) || c.Gone || c.ResumeAsked {
+			continue
+		}
+		ends := cmp.Or(r.Lost, stamp(s.now)).Add(seconds(place.SettleSeconds))
+		if s.now.Before(ends) || c.arrived() && c.hasChange() && s.byKey[place.Policy] == nil {
+			s.wake(ends)
+			lost, c.missing = append(lost, place), append(c.missing, place.Policy)
+		}
+	}
+	if len(lost) == 0 {
+		r.Policies, r.Lost, r.UID = places, time.Time{}, c.UID
+	} else {
+		r.Policies, r.Lost = append(places, lost...), cmp.Or(r.Lost, stamp(s.now))
+	}
+}
+
+// arrived reports whether the member's record was made for another object.
+func (c *candidate) arrived() bool { return c.record.UID != "" && c.record.UID != c.UID }
+
+// released reports whether the scheduler has no more say in a member.
+func (c *candidate) released() bool { return !c.Selected && len(c.missing) == 0 }
+
+func (c *candidate) waitForPolicies() *wait {
+	switch names := preflight.List(c.missing, ", "); {
+	case len(c.missing) == 0:
+		return nil
+	case c.arrived():
+		return waitf(v1alpha1.PolicyMissingReason, "It has come by a move or a restore, and waits for RolloutPolicy %s to follow. To go on without: %s", names, ResumeCommand(c.Ref))
+	default:
+		return waitf(v1alpha1.PolicyMissingReason, "RolloutPolicy %s was deleted or no longer selects it. It goes on once the settle time of that is over", names)
+	}
+}
