@@ -70,8 +70,9 @@ func TestWhatAWaitingPoolsMachineSetsMayHave(t *testing.T) {
 		"growth, with the old template pruned": {func(w world, p *fixture.Pool) {
 			p.MD.Spec.Replicas, p.Sets[0].Spec.Template.Spec.InfrastructureRef = new(int32(5)), clusterv1.ContractVersionedObjectReference{APIGroup: "g", Kind: "Template", Name: "gone"}
 		}, 3, 2},
-		"a scale-down, with a new Machine": {func(_ world, p *fixture.Pool) { surge(p) }, 3, 0},
+		"a scale-down, with a new Machine": {func(_ world, p *fixture.Pool) { record(p, rollout.Change{}); surge(p) }, 3, 0},
 		"a scale-down, with an old Machine picked": {func(_ world, p *fixture.Pool) {
+			record(p, rollout.Change{})
 			surge(p)
 			p.Machines[0].Annotations[clusterv1.DeleteMachineAnnotation] = ""
 		}, 2, 1},

@@ -17,7 +17,8 @@ func (c *candidate) say(reason, format string, args ...any) {
 // decide gives a member its reason, and admits it if its turn has come.
 func (s *schedule) decide(c *candidate) {
 	r := &c.record
-	wasAdmitted := r.Granted || r.Finishing
+	// One that had no record may have been rolling before a policy selected it.
+	wasAdmitted := r.Granted || r.Finishing || c.Record.Template == ""
 	switch {
 	case c.released():
 		c.say(v1alpha1.UpToDateReason, "")

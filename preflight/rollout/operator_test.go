@@ -191,7 +191,10 @@ func (o *operator) finish() {
 	for _, p := range o.pools {
 		p.md.Spec.Paused, p.md.Spec.Replicas = nil, new(max(1, *p.md.Spec.Replicas))
 		p.md.Spec.Rollout.Strategy.Type = clusterv1.RollingUpdateMachineDeploymentStrategyType
-		p.next = ""
+	}
+	o.tick()
+	o.tick()
+	for _, p := range o.pools {
 		o.edit(p, "good-last")
 	}
 	var held *modelPool
