@@ -6,13 +6,13 @@ SHELL := bash
 export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
 
-VERSION ?= v0.2.0
+VERSION ?= v0.3.0
 IMAGE ?= localhost/capi-preflight-manager
 ARCH ?= $(shell go env GOHOSTARCH)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 OUT ?= out
-# The commit of the release from which test-install upgrades.
-RELEASED := 0c4aea0
+# The releases from which test-install upgrades, with their commits.
+RELEASED := v0.1.0=0c4aea0 v0.2.0=ba32e4b
 LDFLAGS := -s -w -X main.version=$(VERSION)
 
 # Another release of Cluster API for the sandbox, such as v1.13.5. Empty is the one in go.mod.

@@ -55,7 +55,7 @@ func NewOptions(fs *pflag.FlagSet) *Options {
 	fs.StringVar(&o.defaultMode, "default-mode", settings.Keep, "The mode of pools for which no policy sets one: Enforce, Audit, or keep for the one from before, which is Enforce at first.")
 	fs.StringVar(&o.observe.FleetNamespace, "fleet-namespace", cmp.Or(os.Getenv("POD_NAMESPACE"), v1alpha1.DefaultFleetNamespace), "The one namespace whose policies and hooks may select others. By default it is the manager's own.")
 	o.core.Name = "capi-manager"
-	fs.Var(&o.core, "capi-service-account", "Service account of Cluster API's core manager. Without a namespace, it matches in any.")
+	fs.Var(&o.core, "capi-service-account", "Service account of Cluster API's core manager, beside any that its ClusterRoleBindings name. Without a namespace, it matches in any.")
 	fs.StringSliceVar(&o.checks, "machineset-preflight-checks", []string{preflight.AllChecks}, fmt.Sprintf("Checks to run: All, or some of %v.", preflight.Checks()))
 	fs.StringVar(&o.scope.Namespace, "namespace", "", "Look after this namespace only.")
 	fs.StringVar(&o.scope.WatchFilter, "watch-filter", "", "Look after only the Clusters whose cluster.x-k8s.io/watch-filter label has this value.")

@@ -60,7 +60,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, o *Options) error {
 		signer    = authors.Signer{Client: writer.Client, KeyFile: filepath.Join(o.webhook.CertDir, o.webhook.KeyName)}
 		scheduler = &rollout.Scheduler{View: reader, Writer: writer, Events: recorder}
 	)
-	webhooks.Handlers{View: reader, Providers: providers, Client: writer.Client, Signer: signer, Core: o.core, Self: self}.
+	webhooks.Handlers{View: reader, Providers: providers, Client: writer.Client, Signer: signer, Core: identity.Core{Named: o.core, Cache: reader.Cache}, Self: self}.
 		Register(admit.Server{Webhooks: mgr.GetWebhookServer(), Ready: synced.Check})
 	return errors.Join(
 		(&hold.Reconciler{Writer: writer, Events: recorder}).SetupWithManager(loops),

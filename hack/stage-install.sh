@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds into bin/install all that test/install installs: a clusterctl repository with Cluster API, the last release
-# (the commit $1) and this one, their images, and cert-manager's CRDs.
+# Builds into bin/install all that test/install installs: a clusterctl repository with Cluster API, each earlier release
+# (given as VERSION=COMMIT) and this one, their images, and cert-manager's CRDs.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -15,16 +15,19 @@ mkdir -p "$stage/images"
 source_of() { go mod download "$1" && go list -m -f '{{.Dir}}' "$1"; }
 
 # This release has a patch release too, to be upgraded to.
-make --no-print-directory release image OUT="$stage" VERSION=v0.2.0 PLATFORMS="$platform"
+make --no-print-directory release image OUT="$stage" VERSION=v0.3.0 PLATFORMS="$platform"
 mv "$stage/manager-$arch.tar" "$stage/images/new.tar"
-cp -R "$stage/addon-preflight/v0.2.0" "$stage/addon-preflight/v0.2.1"
+cp -R "$stage/addon-preflight/v0.3.0" "$stage/addon-preflight/v0.3.1"
 
-mkdir -p "$work/released/bin"
-git archive "$1" | tar -x -C "$work/released"
-cp bin/kustomize bin/image "$work/released/bin"
-make --no-print-directory -C "$work/released" release image OUT="$work/out" VERSION=v0.1.0 PLATFORMS=' '
-mv "$work/out/addon-preflight/v0.1.0" "$stage/addon-preflight"
-mv "$work/out/manager-$arch.tar" "$stage/images/released.tar"
+for release in "$@"; do
+  version=${release%=*}
+  mkdir -p "$work/$version/bin"
+  git archive "${release#*=}" | tar -x -C "$work/$version"
+  cp bin/kustomize bin/image "$work/$version/bin"
+  make --no-print-directory -C "$work/$version" release image OUT="$work/$version/out" VERSION="$version" PLATFORMS=' '
+  mv "$work/$version/out/addon-preflight/$version" "$stage/addon-preflight"
+  mv "$work/$version/out/manager-$arch.tar" "$stage/images/$version.tar"
+done
 
 # One build of Cluster API goes by two versions, so that it can be upgraded.
 core=$(source_of sigs.k8s.io/cluster-api)

@@ -38,6 +38,10 @@ type Run struct {
 	Outcome Outcome `json:"outcome,omitempty"`
 	// ApprovedBy is who completed the hook in advance, if anyone did.
 	ApprovedBy string `json:"approvedBy,omitempty"`
+	// On is the UID of the pool when its hook was last seen, and Lost when that was first found missing. Another UID shows that
+	// the pool has come by a move or a restore.
+	On   string    `json:"on,omitempty"`
+	Lost time.Time `json:"lost,omitzero"`
 }
 
 // Annotation returns the key of the annotation on which the step waits.
@@ -61,7 +65,7 @@ func ParseRuns(value string) Runs {
 			continue
 		}
 		// Go reads some times that it cannot write.
-		if _, err := r.Started.MarshalText(); err == nil {
+		if _, err := json.Marshal(r); err == nil {
 			runs = append(runs, r)
 		}
 	}

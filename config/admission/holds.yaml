@@ -5,6 +5,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: keep-holds
+  labels: {preflight.cluster.x-k8s.io/for-outages: "true"}
 spec:
   failurePolicy: Ignore
   matchConstraints:
@@ -31,6 +32,10 @@ spec:
     expression: int(variables.now[?'machinedeployment.clusters.x-k8s.io/desired-replicas'].orValue('0'))
   - name: poolShrinks
     expression: variables.poolSize < int(variables.before[?'machinedeployment.clusters.x-k8s.io/desired-replicas'].orValue('0'))
+  # Someone has taken the way out that the policy keep-rollouts names.
+  - name: released
+    expression: >-
+      'preflight.cluster.x-k8s.io/rolling' in variables.now && !('preflight.cluster.x-k8s.io/enforced' in variables.now)
   - name: dropsHold
     expression: >-
       'preflight.cluster.x-k8s.io/held' in variables.now &&
@@ -44,7 +49,7 @@ spec:
       the MachineSet is held, and the preflight manager did not answer; the hold stays until it does,
       or until: clusterctl preflight cleanup -n NAMESPACE
   - expression: >-
-      !variables.lowered || variables.replicas >= variables.poolSize ||
+      !variables.lowered || variables.replicas >= variables.poolSize || variables.released ||
       ['replicas-floor', 'rollout-floor'].all(key, variables.replicas >= int(variables.now[?('preflight.cluster.x-k8s.io/' + key)].orValue('0')))
     message: >-
       the rollout is held, and the preflight manager did not answer; the pool keeps its Machines until it does,
@@ -54,6 +59,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: keep-holds
+  labels: {preflight.cluster.x-k8s.io/for-outages: "true"}
 spec:
   policyName: keep-holds
   validationActions: [Deny]
@@ -62,6 +68,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: keep-machines-out
+  labels: {preflight.cluster.x-k8s.io/for-outages: "true"}
 spec:
   failurePolicy: Ignore
   paramKind: {apiVersion: cluster.x-k8s.io/v1beta2, kind: MachineSet}
@@ -81,6 +88,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: keep-machines-out
+  labels: {preflight.cluster.x-k8s.io/for-outages: "true"}
 spec:
   policyName: keep-machines-out
   validationActions: [Deny]

@@ -42,3 +42,5 @@ spec:
   - capi-preflight-webhook-service.capi-preflight-system.svc.cluster.local
   issuerRef: {kind: Issuer, name: capi-preflight-ca-issuer}
   secretName: capi-preflight-serving-cert
+  # The key also signs hooks, and a renewal must not void those signatures.
+  privateKey: {rotationPolicy: Never}

@@ -1,5 +1,8 @@
 # The manager has the rights of every ClusterRole with the label below. The two here can be left out by their
 # variables. docs/security.md says what each gives.
+#
+# A variable is a label's key and not its value, because clusterctl's upgrade overwrites values and removes no key. So a right that
+# was denied stays denied when the variable is unset. v0.2.0 denied one by the value of aggregate-to-manager.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -8,6 +11,10 @@ aggregationRule:
   clusterRoleSelectors:
   - matchLabels:
       preflight.cluster.x-k8s.io/aggregate-to-manager: allow
+  - matchExpressions:
+    - {key: preflight.cluster.x-k8s.io/allow, operator: Exists}
+    - {key: preflight.cluster.x-k8s.io/deny, operator: DoesNotExist}
+    - {key: preflight.cluster.x-k8s.io/aggregate-to-manager, operator: NotIn, values: [deny]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -22,7 +29,7 @@ kind: ClusterRole
 metadata:
   name: create-jobs-role
   labels:
-    preflight.cluster.x-k8s.io/aggregate-to-manager: ${PREFLIGHT_CREATE_JOBS:=allow}
+    preflight.cluster.x-k8s.io/${PREFLIGHT_CREATE_JOBS:=allow}: manager
 rules:
 - apiGroups: [batch]
   resources: [jobs]
@@ -33,7 +40,7 @@ kind: ClusterRole
 metadata:
   name: read-any-bootstrap-role
   labels:
-    preflight.cluster.x-k8s.io/aggregate-to-manager: ${PREFLIGHT_READ_ANY_BOOTSTRAP:=allow}
+    preflight.cluster.x-k8s.io/${PREFLIGHT_READ_ANY_BOOTSTRAP:=allow}: manager
 rules:
 - apiGroups: [bootstrap.cluster.x-k8s.io]
   resources: ['*']

@@ -25,6 +25,18 @@ rules:
   - list
   - patch
 - apiGroups:
+  - admissionregistration.k8s.io
+  resourceNames:
+  - capi-preflight-keep-holds
+  - capi-preflight-keep-machines-out
+  - capi-preflight-keep-rollouts
+  - capi-preflight-keep-versions
+  resources:
+  - validatingadmissionpolicies
+  - validatingadmissionpolicybindings
+  verbs:
+  - patch
+- apiGroups:
   - apiextensions.k8s.io
   resources:
   - customresourcedefinitions
@@ -117,6 +129,7 @@ rules:
   verbs:
   - get
   - list
+  - patch
   - watch
 - apiGroups:
   - events.k8s.io
@@ -155,4 +168,11 @@ rules:
   - get
   - list
   - update
+  - watch
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resources:
+  - clusterrolebindings
+  verbs:
+  - list
   - watch

@@ -91,6 +91,24 @@ webhooks:
   timeoutSeconds: 5
   sideEffects: None
   admissionReviewVersions: [v1]
+# Shows the admission policy keep-versions that a manager answers.
+- name: upgrade.mutate.preflight.cluster.x-k8s.io
+  clientConfig:
+    service: {name: webhook-service, namespace: system, path: /mutate-upgrade}
+  rules:
+  - {apiGroups: [cluster.x-k8s.io], apiVersions: [v1beta2], resources: [clusters], operations: [UPDATE]}
+  - {apiGroups: [controlplane.cluster.x-k8s.io, infrastructure.cluster.x-k8s.io], apiVersions: ['*'], resources: ['*'], operations: [UPDATE]}
+  matchConditions:
+  - name: enforced
+    expression: >-
+      oldObject.metadata.?annotations[?'preflight.cluster.x-k8s.io/enforced'].hasValue()
+  - name: version-changed
+    expression: >-
+      object.?spec.?version != oldObject.?spec.?version || object.?spec.?topology.?version != oldObject.?spec.?topology.?version
+  failurePolicy: ${PREFLIGHT_FAILURE_POLICY:=Ignore}
+  timeoutSeconds: 5
+  sideEffects: None
+  admissionReviewVersions: [v1]
 # Checks an override and names its author. A dry run of one is how the CLI asks the manager for its settings.
 - name: preflightoverride.mutate.preflight.cluster.x-k8s.io
   clientConfig:
@@ -318,7 +336,30 @@ webhooks:
   - name: version-changed
     expression: >-
       object.?spec.?version != oldObject.?spec.?version
+  - name: not-enforced
+    expression: >-
+      !oldObject.metadata.?annotations[?'preflight.cluster.x-k8s.io/enforced'].hasValue()
   failurePolicy: ${PREFLIGHT_FAILURE_POLICY:=Ignore}
+  timeoutSeconds: 10
+  sideEffects: None
+  admissionReviewVersions: [v1]
+# The same where that is enforced, so that the loss of this one call lets no upgrade through.
+- name: controlplane-enforced.validate.preflight.cluster.x-k8s.io
+  clientConfig:
+    service: {name: webhook-service, namespace: system, path: /validate-controlplane}
+  rules:
+  - {apiGroups: [controlplane.cluster.x-k8s.io, infrastructure.cluster.x-k8s.io], apiVersions: ['*'], resources: ['*'], operations: [UPDATE]}
+  matchConditions:
+  - name: control-plane
+    expression: >-
+      request.resource.group == 'controlplane.cluster.x-k8s.io' || request.resource.resource.endsWith('controlplanes')
+  - name: version-changed
+    expression: >-
+      object.?spec.?version != oldObject.?spec.?version
+  - name: enforced
+    expression: >-
+      oldObject.metadata.?annotations[?'preflight.cluster.x-k8s.io/enforced'].hasValue()
+  failurePolicy: Fail
   timeoutSeconds: 10
   sideEffects: None
   admissionReviewVersions: [v1]
@@ -332,7 +373,27 @@ webhooks:
   - name: version-changed
     expression: >-
       object.?spec.?topology.?version != oldObject.?spec.?topology.?version
+  - name: not-enforced
+    expression: >-
+      !oldObject.metadata.?annotations[?'preflight.cluster.x-k8s.io/enforced'].hasValue()
   failurePolicy: ${PREFLIGHT_FAILURE_POLICY:=Ignore}
+  timeoutSeconds: 10
+  sideEffects: None
+  admissionReviewVersions: [v1]
+# The same where that is enforced, so that the loss of this one call lets no upgrade through.
+- name: cluster-enforced.validate.preflight.cluster.x-k8s.io
+  clientConfig:
+    service: {name: webhook-service, namespace: system, path: /validate-cluster}
+  rules:
+  - {apiGroups: [cluster.x-k8s.io], apiVersions: [v1beta2], resources: [clusters], operations: [UPDATE]}
+  matchConditions:
+  - name: version-changed
+    expression: >-
+      object.?spec.?topology.?version != oldObject.?spec.?topology.?version
+  - name: enforced
+    expression: >-
+      oldObject.metadata.?annotations[?'preflight.cluster.x-k8s.io/enforced'].hasValue()
+  failurePolicy: Fail
   timeoutSeconds: 10
   sideEffects: None
   admissionReviewVersions: [v1]

@@ -65,6 +65,10 @@ func (r *Reconciler) Reconcile(ctx context.Context, c *view.Cluster, outcome *lo
 	}
 	for _, pool := range c.Pools {
 		report := hold.OfPool(pool)
+		if md := pool.Deployment; md != nil && !pool.ReconcilePaused() && !observe.Deleting(md) {
+			_, err := write.Patch(ctx, r.Writer, md, func(md *clusterv1.MachineDeployment) { owned.SetEnforced(md, hold.FailsClosed(pool)) })
+			errs = append(errs, err)
+		}
 		if !justReleased {
 			errs = append(errs, r.reportPool(ctx, pool, report))
 		}

@@ -7,7 +7,9 @@ import (
 	"errors"
 	"strconv"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/source"
@@ -52,12 +54,31 @@ func (r *Reconciler) Reconcile(ctx context.Context, c *view.Cluster, outcome *lo
 	if known && !c.Missing && !observe.Deleting(c.Object) {
 		errs = append(errs, r.reconcileCluster(ctx, c.Cluster, facts, outcome))
 	}
+	if !c.Missing && !observe.Deleting(c.Object) {
+		errs = append(errs, r.enforce(ctx, c.Cluster))
+	}
 	for _, pool := range c.Pools {
 		if pool.Deployment != nil && !pool.ReconcilePaused() && !observe.Deleting(pool.Object) {
 			errs = append(errs, r.reconcilePool(ctx, pool, facts, outcome))
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// enforce has a cluster's upgrades wait for the manager, or ends that. A topology's steps were judged with its version, and go on.
+func (r *Reconciler) enforce(ctx context.Context, c *observe.Cluster) error {
+	enforced := upgrade.FailsClosed(c)
+	if cp := c.ControlPlaneObject; cp != nil && !observe.Deleting(cp) {
+		_, err := write.Patch(ctx, r.Writer, cp, func(cp *unstructured.Unstructured) {
+			owned.SetEnforced(cp, enforced && !c.Object.Spec.Topology.IsDefined())
+		})
+		// A kind in another API group may be ours to read, and not to write.
+		if err != nil && !apierrors.IsForbidden(err) {
+			return err
+		}
+	}
+	_, err := write.Patch(ctx, r.Writer, c.Object, func(cluster *clusterv1.Cluster) { owned.SetEnforced(cluster, enforced) })
+	return err
 }
 
 func (r *Reconciler) reconcileCluster(ctx context.Context, c *observe.Cluster, facts preflight.Upgrade, outcome *loop.Outcome) error {

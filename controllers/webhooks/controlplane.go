@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -13,6 +14,7 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/view"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/owned"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/upgrade"
 )
@@ -90,4 +92,10 @@ func (w Handlers) earlierStages(ctx context.Context, c *observe.Cluster) ([]pref
 		}
 	}
 	return rollout.MinorsOf(fleet).Before(rollout.Gather(c)), errors.Join(errs...)
+}
+
+// noteUpgradeAdmitted shows the admission policy that a manager answers, on an edit of a control plane's or a topology's version.
+func noteUpgradeAdmitted(_ context.Context, review admit.Review[metav1.PartialObjectMetadata]) (preflight.Decision, error) {
+	owned.NoteAdmitted(review.New, review.Old.Generation)
+	return preflight.Decision{}, nil
 }

@@ -20,7 +20,7 @@ import (
 // addHooks gives a Machine its hooks as Cluster API creates it, and keeps the taints of one that it deletes.
 func (w Handlers) addHooks(ctx context.Context, review admit.Review[clusterv1.Machine]) (preflight.Decision, error) {
 	m := review.New
-	if !w.Core.Is(review.UserInfo.Username) {
+	if !w.Core.Is(ctx, review.UserInfo.Username) {
 		return preflight.Decision{}, nil
 	}
 	if review.Old != nil {
@@ -59,7 +59,7 @@ func freshForCause(m *clusterv1.Machine) view.Fresh {
 func (w Handlers) confirmHooks(ctx context.Context, review admit.Review[clusterv1.Machine]) (preflight.Decision, error) {
 	m := review.New
 	switch {
-	case !w.Core.Is(review.UserInfo.Username):
+	case !w.Core.Is(ctx, review.UserInfo.Username):
 	case review.Old == nil:
 		return w.View.DecideOnOwner(ctx, m, view.Query{}, func(set *observe.Set) preflight.Decision { return hook.JudgeNewMachine(m, set) })
 	case hook.DropsTaint(review.Old, m):
@@ -74,11 +74,11 @@ func (w Handlers) validateCreation(ctx context.Context, review admit.Review[clus
 	if review.Old != nil {
 		return preflight.Decision{}, nil
 	}
-	if user := review.UserInfo.Username; !w.Core.Is(user) {
+	if user := review.UserInfo.Username; !w.Core.Is(ctx, user) {
 		// A field manager proves nothing, and so decides nothing. But it shows a mistake that would otherwise be silent.
 		if review.FieldManager() == "capi-machineset" {
 			metrics.UnknownCore.Inc()
-			ctrl.LoggerFrom(ctx).Error(nil, "Cluster API seems to run under another identity than --capi-service-account, so pools are not fully protected", "user", user)
+			ctrl.LoggerFrom(ctx).Error(nil, "Cluster API seems to run under an identity that neither its ClusterRoleBinding nor --capi-service-account names, so pools are not fully protected", "user", user)
 		}
 		return preflight.Decision{}, nil
 	}
@@ -106,7 +106,7 @@ func freshForFirst(m *clusterv1.Machine) view.Fresh {
 // did. Cluster API has no annotation for that, and retries. Every other delete is admitted.
 func (w Handlers) validateRemediation(ctx context.Context, review admit.Review[clusterv1.Machine]) (preflight.Decision, error) {
 	m := review.Old
-	if !w.Core.Is(review.UserInfo.Username) || !observe.Remediating(m) || observe.Deleting(m) {
+	if !w.Core.Is(ctx, review.UserInfo.Username) || !observe.Remediating(m) || observe.Deleting(m) {
 		return preflight.Decision{}, nil
 	}
 	return w.View.DecideOnOwner(ctx, m, view.Query{FreshControlPlane: w.View.Options.Gates.Holds, Fresh: freshForSurplus(m)},

@@ -24,7 +24,7 @@ import (
 func (w Handlers) validateKarpenterScale(ctx context.Context, review admit.Review[clusterv1.MachineDeployment]) (preflight.Decision, error) {
 	before, rest := ptr.Deref(review.Old.Spec.Replicas, 0), review.Old.Spec
 	rest.Replicas = review.New.Spec.Replicas
-	if user := review.UserInfo.Username; !identity.IsServiceAccount(user) || w.Core.Is(user) || !equality.Semantic.DeepEqual(rest, review.New.Spec) {
+	if user := review.UserInfo.Username; !identity.IsServiceAccount(user) || w.Core.Is(ctx, user) || !equality.Semantic.DeepEqual(rest, review.New.Spec) {
 		return preflight.Decision{}, nil
 	}
 	return w.View.DecideOnPool(ctx, review.New, func(pool *observe.Pool) preflight.Decision { return hold.JudgeKarpenterScaleUp(pool, before) })

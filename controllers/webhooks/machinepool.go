@@ -15,7 +15,7 @@ import (
 // validateMachinePool warns of a mistake, or refuses it. A topology's own edit follows its plan, and is never judged.
 func (w Handlers) validateMachinePool(ctx context.Context, review admit.Review[clusterv1.MachinePool]) (preflight.Decision, error) {
 	mp := review.New
-	if w.Core.Is(review.UserInfo.Username) {
+	if w.Core.Is(ctx, review.UserInfo.Username) {
 		return preflight.Decision{}, nil
 	}
 	// A move or a restore creates it as it was, in a paused Cluster.

@@ -1,6 +1,7 @@
 package webhooks
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -34,16 +35,20 @@ func (w Handlers) mutateMachineSet(ctx context.Context, review admit.Review[clus
 	q := view.Query{
 		Cluster: observe.ClusterKey(ms), Written: ms,
 		// Cluster API adds its finalizer during a pause too.
-		EvenIfPaused:      w.Core.Is(review.UserInfo.Username) && (review.Old == nil || slices.Equal(review.Old.Finalizers, ms.Finalizers)),
+		EvenIfPaused:      w.Core.Is(ctx, review.UserInfo.Username) && (review.Old == nil || slices.Equal(review.Old.Finalizers, ms.Finalizers)),
 		FreshControlPlane: w.View.Options.Gates.Holds && ptr.Deref(ms.Spec.Replicas, 0) < stored && observe.OwnerName(ms) != "",
 		Fresh: func(c *observe.Cluster) []client.Object {
 			return append(view.PoolOf(ms)(c), hold.MustBeFresh(c.Set(ms.Name), stored)...)
 		},
 	}
-	return w.View.Decide(ctx, q, func(c *observe.Cluster) preflight.Decision {
+	d, err := w.View.Decide(ctx, q, func(c *observe.Cluster) preflight.Decision {
 		owned.NoteDisabledByOwner(review.Old, ms, review.FieldManager())
 		return hold.JudgeWrite(c.Set(ms.Name), ms, stored)
 	})
+	if owned.Enforced(ms) && (review.Old == nil || ptr.Deref(ms.Spec.Replicas, 0) != stored) {
+		owned.NoteAdmitted(ms, cmp.Or(review.Old, &clusterv1.MachineSet{}).Generation)
+	}
+	return d, err
 }
 
 // warnOfMachineSetEdit warns of a mistake in a standalone MachineSet.

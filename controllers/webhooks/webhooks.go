@@ -20,7 +20,7 @@ type Handlers struct {
 	Client    client.Client
 	Signer    authors.Signer
 	// Core is Cluster API's identity, and Self our own user name.
-	Core identity.ServiceAccount
+	Core identity.Core
 	Self string
 }
 
@@ -48,6 +48,9 @@ func (w Handlers) Register(s admit.Server) {
 	admit.Validate(s, "cluster", admit.If(on.UpgradeGuard, w.validateTopology))
 	admit.Validate(s, "cluster-defer", admit.If(on.UpgradeGuard || on.Rollouts, w.warnOfDeferral))
 	admit.Mutate(s, "approval", admit.If(on.Hooks, w.recordApprover))
+
+	// An object keeps its enforced annotation for a moment after a gate is turned off, or until its pause ends.
+	admit.Mutate(s, "upgrade", noteUpgradeAdmitted)
 
 	// Our own resources are checked whatever the gates, since one may be turned on later.
 	admit.Mutate(s, "machinehook", w.Signer.Sign)

@@ -14,7 +14,9 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/component-base/featuregate"
 	"k8s.io/klog/v2"
@@ -79,6 +81,7 @@ func (c *cleaner) run(ctx context.Context) error {
 	if c.namespace == "" {
 		c.deleteOurs(ctx, &admissionv1.MutatingWebhookConfigurationList{}, &admissionv1.ValidatingWebhookConfigurationList{})
 	}
+	c.each(ctx, &clusterv1.ClusterList{}, c.eraseControlPlane)
 	// Owners come first, since they copy their annotations down.
 	for _, kind := range []client.ObjectList{
 		&clusterv1.ClusterList{}, &clusterv1.MachineDeploymentList{}, &clusterv1.MachinePoolList{}, &clusterv1.MachineSetList{}, &clusterv1.MachineList{},
@@ -177,6 +180,26 @@ func (c *cleaner) deleteJob(ctx context.Context, obj client.Object) (string, err
 		return "", nil
 	}
 	return c.delete(ctx, obj)
+}
+
+func (c *cleaner) eraseControlPlane(ctx context.Context, cluster client.Object) (string, error) {
+	ref := cluster.(*clusterv1.Cluster).Spec.ControlPlaneRef
+	mapping, err := c.client.RESTMapper().RESTMapping(ref.GroupKind())
+	if !ref.IsDefined() || meta.IsNoMatchError(err) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	cp := &unstructured.Unstructured{}
+	cp.SetGroupVersionKind(mapping.GroupVersionKind)
+	if err := c.client.Get(ctx, client.ObjectKey{Namespace: cluster.GetNamespace(), Name: ref.Name}, cp); err != nil {
+		return "", err
+	}
+	done, err := c.erase(ctx, cp)
+	if done != "" {
+		done = "has its control plane " + done
+	}
+	return done, err
 }
 
 func (c *cleaner) erase(ctx context.Context, obj client.Object) (done string, err error) {

@@ -3,17 +3,23 @@ package settings
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/klog/v2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 )
 
 // The names that config/default gives.
@@ -27,6 +33,7 @@ const (
 	LeaseName = "capi-preflight-leader"
 
 	dataKey = "settings.json"
+	copyKey = v1alpha1.Group + "/settings"
 )
 
 // Store keeps the settings in a ConfigMap. That lacks clusterctl's own label, so an upgrade leaves it be.
@@ -60,20 +67,55 @@ func (s Store) Resolve(ctx context.Context, stated Settings) (resolved Settings,
 	if stated.FailurePolicy == "" && resolved.FailurePolicy == admissionv1.Fail {
 		err = s.makeStrict(ctx)
 	}
-	return resolved, err
+	return resolved, errors.Join(err, s.copyToLease(ctx, resolved), s.keepAdmissionPolicies(ctx))
+}
+
+// copyToLease keeps a second copy, on the other object that outlasts an upgrade. The first leader creates that.
+func (s Store) copyToLease(ctx context.Context, settings Settings) error {
+	data, err := json.Marshal(settings)
+	return errors.Join(err, client.IgnoreNotFound(retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		lease := &coordinationv1.Lease{}
+		if err := s.Client.Get(ctx, client.ObjectKey{Namespace: s.Namespace, Name: LeaseName}, lease); err != nil || lease.Annotations[copyKey] == string(data) {
+			return err
+		}
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, copyKey, string(data))
+		return s.Client.Update(ctx, lease)
+	})))
+}
+
+// keepAdmissionPolicies takes clusterctl's label off the policies that stand in for the manager. An upgrade deletes all that has it,
+// and holds would lapse until the policies were created again.
+func (s Store) keepAdmissionPolicies(ctx context.Context) error {
+	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata": {"labels": {%q: null}}}`, clusterctlv1.ClusterctlLabel))
+	for _, name := range []string{"keep-holds", "keep-machines-out", "keep-rollouts", "keep-versions"} {
+		meta := metav1.ObjectMeta{Name: "capi-preflight-" + name}
+		for _, obj := range []client.Object{&admissionv1.ValidatingAdmissionPolicy{ObjectMeta: meta}, &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: meta}} {
+			if err := s.Client.Patch(ctx, obj, patch); client.IgnoreNotFound(err) != nil {
+				return fmt.Errorf("keeping the admission policy %s through upgrades: %w", meta.Name, err)
+			}
+		}
+	}
+	return nil
 }
 
 func (s Store) before(ctx context.Context, stored *corev1.ConfigMap) (before Settings, err error) {
-	if stored.ResourceVersion == "" {
-		return s.ofFirstRelease(ctx)
+	if json.Unmarshal([]byte(stored.Data[dataKey]), &before) == nil {
+		return before, nil
 	}
-	if err := json.Unmarshal([]byte(stored.Data[dataKey]), &before); err != nil {
-		// To refuse to start would be an outage.
-		klog.FromContext(ctx).Error(err, "The stored settings are damaged, so the gates are inferred from their annotations and conditions")
-		before.Gates, err = s.gatesInUse(ctx)
+	lease := &coordinationv1.Lease{}
+	if err := s.Client.Get(ctx, client.ObjectKey{Namespace: s.Namespace, Name: LeaseName}, lease); client.IgnoreNotFound(err) != nil {
 		return before, err
 	}
-	return before, nil
+	switch {
+	case json.Unmarshal([]byte(lease.Annotations[copyKey]), &before) == nil:
+		return before, nil
+	case stored.ResourceVersion == "":
+		return s.ofFirstRelease(ctx)
+	}
+	// To refuse to start would be an outage.
+	klog.FromContext(ctx).Error(nil, "The stored settings are damaged, so the gates are inferred from their annotations and conditions")
+	before.Gates, err = s.gatesInUse(ctx)
+	return before, err
 }
 
 func (s Store) makeStrict(ctx context.Context) error {

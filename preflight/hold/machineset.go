@@ -59,6 +59,11 @@ func Update(set *observe.Set, ms *clusterv1.MachineSet) {
 	annotate(ms, limit, isHeld(set))
 }
 
+// FailsClosed reports whether a pool's rollouts must wait while no manager answers.
+func FailsClosed(pool *observe.Pool) bool {
+	return pool.Rolls() && !pool.Audited && (pool.Cluster.Gates().Holds || pool.Governed())
+}
+
 // isHeld reports whether a MachineSet is kept from creating Machines.
 func isHeld(set *observe.Set) bool {
 	return !set.Pool.Audited && Enforced(set).Held()
@@ -69,6 +74,12 @@ func annotate(ms *clusterv1.MachineSet, l limit, held bool) {
 	owned.SetHeld(ms, held)
 	owned.LiftChecks(ms, liftedChecks(l))
 	setDeletionOrder(ms, l)
+	delete(ms.Annotations, v1alpha1.RollingAnnotation)
+	if pool := l.set.Pool; !owned.Enforced(ms) {
+		delete(ms.Annotations, v1alpha1.AdmittedAnnotation)
+	} else if pool.Outdated() || l.set != pool.Staged() && !pool.RolloutsPaused() {
+		metav1.SetMetaDataAnnotation(&ms.ObjectMeta, v1alpha1.RollingAnnotation, "true")
+	}
 	kept := metav1.HasAnnotation(ms.ObjectMeta, v1alpha1.ReplicasAskedAnnotation)
 	for _, key := range []string{v1alpha1.ReplicasFloorAnnotation, v1alpha1.ReplicasKeptAnnotation, v1alpha1.RolloutFloorAnnotation} {
 		kept = kept || metav1.HasAnnotation(ms.ObjectMeta, key)

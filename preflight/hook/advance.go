@@ -1,6 +1,7 @@
 package hook
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -84,6 +85,7 @@ func (s *step) review(run *preflight.Run) {
 	case run.Point.OnPool() != (s.Pool != nil):
 		s.State.forget(run)
 	case run.Point == pausedPoolRun.Point && run.Hook == pausedPoolRun.Hook:
+	case h == nil && s.awaitsHook(run):
 	case h == nil:
 		s.callOff(run, "its MachineHook was deleted, or no longer selects the pool")
 	// The record of a run that has ended stays, whatever becomes of its hook's point.
@@ -93,8 +95,27 @@ func (s *step) review(run *preflight.Run) {
 		s.State.forget(run)
 	default:
 		s.repair(run)
+		if s.Pool != nil && s.State.waits(run) {
+			run.On, run.Lost = s.Pool.UID, time.Time{}
+		}
 	}
 }
+
+// awaitsHook reports whether a pool goes on waiting for a MachineHook that is not there. One that is missing after a move has not
+// been deleted, and one that is deleted may be about to be created again.
+func (s *step) awaitsHook(run *preflight.Run) bool {
+	if s.Pool == nil || !s.State.waits(run) {
+		return false
+	}
+	run.Lost = cmp.Or(run.Lost, s.now.UTC().Truncate(time.Second))
+	if ends := run.Lost.Add(s.Pool.Settle); s.now.Before(ends) {
+		s.wakeAt(ends)
+		return true
+	}
+	return s.arrived(run)
+}
+
+func (f Facts) arrived(run *preflight.Run) bool { return run.On != "" && run.On != f.Pool.UID }
 
 // maxClockSkew is how far ahead of ours the clock of an earlier leader may have been.
 const maxClockSkew = time.Minute

@@ -8,6 +8,7 @@ package hook
 
 import (
 	"slices"
+	"time"
 
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
@@ -70,6 +71,9 @@ type Pool struct {
 	HasPausedHooks bool
 	// Approvals has who approved the version To in advance, by the name of the hook.
 	Approvals map[string]string
+	// UID is its own, and Settle how long its RolloutPolicies give an edit to be completed.
+	UID    string
+	Settle time.Duration
 }
 
 // PoolFacts gathers the facts of a MachineDeployment.
@@ -87,7 +91,7 @@ func PoolFacts(pool *observe.Pool, gateOn bool) Facts {
 		From: pool.UpgradingFrom(), To: target.Version(), BeforeUpgrade: pool.BeforeUpgrade(),
 		Ready:     !pool.RolloutsPaused() && !preflight.Evaluate(facts).Blocks(preflight.Replace),
 		RolledOut: pool.RolledOut(), Empty: pool.Replicas() == 0, Paused: pool.Paused(), Behind: pool.Behind(), HasPausedHooks: HasPausedHooks(pool),
-		Approvals: approvals(pool),
+		Approvals: approvals(pool), UID: string(pool.Object.GetUID()), Settle: rollout.RecordOf(pool.Object).Settle(),
 	}
 	return f
 }

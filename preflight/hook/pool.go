@@ -16,7 +16,7 @@ func (s *step) updatePoolHooks() {
 		}
 	}
 	for _, h := range s.Hooks {
-		run := preflight.Run{Point: h.Spec.Point, Hook: h.Name, From: p.From, To: p.To}
+		run := preflight.Run{Point: h.Spec.Point, Hook: h.Name, From: p.From, To: p.To, On: p.UID}
 		if run.Point == v1alpha1.PreUpgrade && p.BeforeUpgrade {
 			state.add(run)
 		} else if run.Point == v1alpha1.PostUpgrade {

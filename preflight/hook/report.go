@@ -29,9 +29,18 @@ func Waits(f Facts, s *State, now time.Time, refusal func(job string) string) (w
 		if h := f.hook(run); h != nil && s.waits(run) && f.inSight(run.Point) {
 			reason, state := f.explain(run, h, now, refusal)
 			waits = append(waits, Wait{On: f.On, Run: *run, Reason: reason, Message: describe(run) + " " + state})
+		} else if !run.Lost.IsZero() && f.Pool != nil && s.waits(run) {
+			waits = append(waits, Wait{On: f.On, Run: *run, Reason: v1alpha1.HookWaitingReason, Message: describe(run) + " " + f.explainMissing(run)})
 		}
 	}
 	return waits
+}
+
+func (f Facts) explainMissing(run *preflight.Run) string {
+	if f.arrived(run) {
+		return "has come by a move or a restore, and waits for its MachineHook to follow; to skip it: " + preflight.Annotation{On: f.On, Key: run.Annotation()}.Removal()
+	}
+	return "has lost its MachineHook, and is skipped at " + run.Lost.Add(f.Pool.Settle).Format(time.RFC3339) + " unless that is back"
 }
 
 func (f Facts) explain(run *preflight.Run, h *v1alpha1.MachineHook, now time.Time, refusal func(string) string) (reason, state string) {

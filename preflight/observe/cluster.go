@@ -6,6 +6,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
@@ -28,6 +29,8 @@ type Cluster struct {
 	Missing bool
 
 	ControlPlane preflight.ControlPlane
+	// ControlPlaneObject is nil unless that was read.
+	ControlPlaneObject *unstructured.Unstructured
 	// Unwatched says that a provider's object could not be read for a cause, such as a missing
 	// permission, whose end no watch will announce.
 	Unwatched bool

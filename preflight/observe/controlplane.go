@@ -36,6 +36,7 @@ func (r Reader) readControlPlane(ctx context.Context, c *Cluster) error {
 	cp.MadeOfPools = slices.ContainsFunc(c.Pools, (*Pool).OfControlPlane)
 	obj, err := r.provider(ctx, c, ref)
 	if err == nil {
+		c.ControlPlaneObject = obj
 		cp.ForcedTo = obj.GetAnnotations()[v1alpha1.ForceUpgradeAnnotation]
 		cp.Desired, err = versionField(obj, "spec", "version")
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/feature"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/owned"
 )
 
 // ClusterNameField is the field selector by which a Reader lists what belongs to a Cluster. The
@@ -106,8 +107,8 @@ func (r Reader) Cluster(ctx context.Context, key client.ObjectKey, newer ...clie
 	c.MachinePools = sorted(machinePools.Items, nil)
 	c.assemble(sorted(deployments.Items, newer), sorted(sets.Items, newer), sorted(machines.Items, nil))
 
-	// With every gate off, only traces are removed, and providers need not be read at all.
-	if r.Gates == (feature.Gates{}) {
+	// With every gate off, only traces are removed. A control plane has some only while its Cluster does.
+	if r.Gates == (feature.Gates{}) && !owned.Enforced(c.Object) {
 		return c, nil
 	}
 	if err := r.readControlPlane(ctx, c); err != nil {

@@ -48,7 +48,8 @@ const (
 	hooks    = feature.MachineLifecycleHooks
 	rollouts = feature.RolloutControl
 	// either is for what holds and rollouts share. It goes when neither needs it, so no one gate erases it.
-	either = holds + " or " + rollouts
+	either  = holds + " or " + rollouts
+	several = upgrades + ", " + either
 
 	pools = "MachineSet, MachineDeployment"
 )
@@ -58,10 +59,13 @@ var All = []Item{
 	{either, Annotation, v1alpha1.HeldAnnotation, "MachineSet", "during a hold, when `" + disableCreate + "` is `true`: the value that its owner wants there, or `unset`"},
 	{either, Label, v1alpha1.HeldLabel, "MachineSet", "`true` during a hold"},
 	{either, Annotation, v1alpha1.ReplicasAskedAnnotation, "MachineSet", "while its pool is held or waits to roll, the replicas that Cluster API asked for and did not get"},
-	{either, Annotation, v1alpha1.ReplicasFloorAnnotation, "MachineSet", "at the same times, the replicas to keep [while the manager is down](failures.md#holds-during-an-outage)"},
+	{either, Annotation, v1alpha1.ReplicasFloorAnnotation, "MachineSet", "at the same times, the replicas to keep [while the manager is down](failures.md#while-the-manager-is-down)"},
 	{either, Annotation, v1alpha1.LiftedChecksAnnotation, "MachineSet", "while its pool waits, the names that we have added to its `skip-preflight-checks` annotation"},
 	{either, Annotation, v1alpha1.ReplicasKeptAnnotation, "MachineSet", "stored by earlier releases, and replaced by `replicas-asked`"},
 	{either, Annotation, v1alpha1.RolloutFloorAnnotation, "MachineSet", "stored by v0.2.0, and replaced by `replicas-floor`"},
+	{several, Annotation, v1alpha1.EnforcedAnnotation, "MachineDeployment, Cluster, control plane", "its rollouts or upgrades [wait while the manager is down](failures.md#while-the-manager-is-down)"},
+	{several, Annotation, v1alpha1.AdmittedAnnotation, "MachineSet, Cluster, control plane", "the generation from which our webhook last admitted such a write"},
+	{either, Annotation, v1alpha1.RollingAnnotation, "MachineSet", "`true` while its pool has a rollout, or while it is an old one"},
 	{holds, Condition, v1alpha1.PreflightChecksPassedCondition, pools + ", MachinePool", "True: `Passed`, `PassedWithWarnings`, `Overridden`. False: `PreflightCheckFailed`"},
 	{holds, Condition, v1alpha1.MachinesCreatedCondition, pools, "True: `Created`. False: `PreflightCheckFailed`, `Creating`, `CreationDisabled` (by the pool's owner)"},
 	{holds, Condition, v1alpha1.ScaleUpHeldCondition, pools, "only while this add-on holds it. True: the [reason](checks.md#reasons) of the first check that holds"},
@@ -73,7 +77,7 @@ var All = []Item{
 	{upgrades, Condition, v1alpha1.PoolPausedCondition, "MachineDeployment", "only while it is paused. True: `Paused`, `PausedTooLong`"},
 	{upgrades, Condition, v1alpha1.InPlaceUpdateGuardedCondition, "MachineDeployment", "only while an in-place update cannot be held. False: `NotEnforceable`"},
 
-	{hooks, Annotation, v1alpha1.HookRunsAnnotation, "Machine, MachineDeployment", "a JSON list of runs, each with `point`, `hook`, `from`, `to`, `started`, `retries`, `outcome` and `approvedBy`"},
+	{hooks, Annotation, v1alpha1.HookRunsAnnotation, "Machine, MachineDeployment", "a JSON list of runs, each with `point`, `hook`, `from`, `to`, `started`, `retries`, `outcome`, `approvedBy`, `on` and `lost`"},
 	{hooks, Annotation, v1alpha1.CreateCauseAnnotation, "Machine", "the inferred [cause](hooks.md#causes) of its creation"},
 	{hooks, Annotation, v1alpha1.DeleteCauseAnnotation, "Machine", "the inferred cause of its deletion"},
 	{hooks, Annotation, v1alpha1.LastRemovalAnnotation, "MachineSet", "`<cause>/<replicas>` as of its last deleted Machine"},

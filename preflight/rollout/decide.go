@@ -26,7 +26,7 @@ func (s *schedule) decide(c *candidate) {
 	case c.Override != nil && !r.outranks(c.Override) && c.Outdated && !c.Paused:
 		c.say(v1alpha1.RollingReason, "It rolls out of turn, under %s", c.Override)
 		r.Started, r.Granted = cmp.Or(r.Started, stamp(s.now)), false
-	case r.Halt != nil:
+	case r.Halt != nil && (len(c.missing) == 0 || !c.Outdated):
 		s.sayHalted(c)
 	case c.idle() && c.Paused && c.hasChange() || c.Paused && c.Outdated:
 		c.say(v1alpha1.PausedReason, "It is paused, and %s. To let it roll: %s", c.delays(), c.Resume())

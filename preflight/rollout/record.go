@@ -136,3 +136,11 @@ func (r Record) String() string {
 func (r Record) Allows(template observe.Template, now time.Time) bool {
 	return r.Template == template && r.Granted && (r.Until.IsZero() || now.Before(r.Until))
 }
+
+// Settle returns the longest settle time of the member's policies.
+func (r Record) Settle() (longest time.Duration) {
+	for _, place := range r.Policies {
+		longest = max(longest, seconds(place.SettleSeconds))
+	}
+	return longest
+}

@@ -95,3 +95,8 @@ func InPlaceConditions(pool *observe.Pool, gates feature.Gates) []metav1.Conditi
 			from, pool.Template().Version),
 	}}
 }
+
+// FailsClosed reports whether a cluster's upgrades must wait while no manager answers.
+func FailsClosed(c *observe.Cluster) bool {
+	return !c.Audited() && (c.Gates().UpgradeGuard || len(c.RolloutPolicies) > 0)
+}

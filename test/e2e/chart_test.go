@@ -42,8 +42,8 @@ func (e *env) expectChartAndPlainManifestsAgree(in func(string, ...string) drive
 
 	// The chart withholds two rights that the components give.
 	chart := helm("--set rbac.readAnyBootstrap=true").Stdout
-	e.Expect(strings.Count(chart, "aggregate-to-manager: deny")).To(Equal(1))
-	e.Expect(byName(strings.Replace(chart, "aggregate-to-manager: deny", "aggregate-to-manager: allow", 1))).To(BeComparableTo(plain))
+	e.Expect(strings.Count(chart, "/deny: manager")).To(Equal(1))
+	e.Expect(byName(strings.Replace(chart, "/deny: manager", "/allow: manager", 1))).To(BeComparableTo(plain))
 
 	e.Expect(helm("--set gates.UpgradeGard=true")).To(failsWith("UpgradeGard"))
 	e.Expect(helm("--set failurePolicy=fail")).To(failsWith("failurePolicy"))

@@ -18,6 +18,10 @@ func TestARolloutThatIsCalledOffBeforeItsApprovalCreatesNoMachine(t *testing.T) 
 	e.Hook("approval", v1alpha1.PreUpgrade)
 	p := e.ManagedCluster("a", v133).Pool("w", v131, 1, drive.Rolling(1, 0)).Settle(1, v131)
 	versions := e.workerVersions()
+	// The pool lacks a Machine that its old MachineSet may not make, so the new one is asked for it.
+	e.Annotate(p.Set(v131), v1alpha1.HoldAnnotationPrefix+"test", "")
+	e.Eventually(e.Annotations(p.Set(v131))).Should(HaveKey(v1alpha1.HeldAnnotation))
+	p.Scale(2)
 	for _, callOff := range []func(){func() { p.SetVersion(v133) }, func() { p.SetVersion(v131) }, func() { p.Scale(0) }} {
 		p.SetVersion(v132)
 		e.Eventually(replicasOf(p, v132)).Should(BeEquivalentTo(1))

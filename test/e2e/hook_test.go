@@ -189,7 +189,7 @@ func TestABlockedHookCostsThePoolNoOldWorker(t *testing.T) {
 			e.Eventually(e.hooks(p.Object)).Should(says("False HookFailed", string(point)+" hook check failed"))
 			e.Consistently(p.Names).Should(ContainElements(workers))
 			if point == v1alpha1.PreUpgrade {
-				e.Expect(p.Created()).To(held("PreUpgradeHook", "cannot grow or heal", "one has failed"))
+				e.Expect(p.Passed()).To(mentions("grows and heals from its old template", "PreUpgradeHook", "one has failed"))
 			}
 
 			e.Delete(h)
@@ -219,7 +219,7 @@ func TestAnyonesPreUpgradeAnnotationHoldsAVersionRollout(t *testing.T) {
 	p := e.ManagedCluster("a", v132).Pool("w", v131, 1, drive.Rolling(0, 1), drive.Annotated(key, "mine")).Settle(1, v131)
 	worker := p.Names()
 	p.SetVersion(v132)
-	e.Eventually(p.Created).Should(held("PreUpgradeHook", "(backup)"))
+	e.Eventually(p.Passed).Should(mentions("PreUpgradeHook", "(backup)"))
 	e.Consistently(p.Names).Should(Equal(worker))
 	e.Unannotate(p.Object, key)
 	p.Settle(1, v132)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
 )
 
@@ -53,4 +54,63 @@ func TestAMoveBringsEverythingAlongAndStartsNothing(t *testing.T) {
 
 	working.Scale(0)
 	to.Eventually(runsAfter).Should(Equal([]string{"h/ScaleDown"}))
+}
+
+func TestAMoveThatLeavesTheFleetsPolicyAndHookBehindReleasesNothing(t *testing.T) {
+	long(t)
+	from := instead.namespace(t)
+	to := &env{t: t, Env: drive.Attach(from.Ctx, from.Gomega, beside.get(t), from.Namespace)}
+	fleetNamespace := from.Namespace + "-fleet"
+	t.Cleanup(to.retire)
+	to.Create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: to.Namespace}})
+	for _, e := range []*env{from, to} {
+		e.Create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: fleetNamespace}})
+		e.startManager(sandbox.ManagerOptions{Gates: sandbox.AllGates, FleetNamespace: fleetNamespace})
+	}
+	c := from.ManagedCluster("a", v1311)
+	canary, general := c.Pool("canary", v131, 1, drive.InStage("canary")).Settle(1, v131), c.Pool("general", v131, 1, drive.Rolling(0, 1)).Settle(1, v131)
+	c.HealthCheck(canary)
+	everywhere := v1alpha1.Selection{NamespaceSelector: &metav1.LabelSelector{}}
+	applyPolicy := func(e *env) {
+		drive.Attach(e.Ctx, e.Gomega, e.Sandbox, fleetNamespace).RolloutPolicy("fleet", v1alpha1.RolloutPolicySpec{Selection: everywhere, PoolStages: []v1alpha1.Stage{drive.Stage("canary", 0)}})
+	}
+	applyPolicy(from)
+	hook := from.NewHook("approval", v1alpha1.PreUpgrade, drive.For(general))
+	hook.Namespace, hook.Spec.NamespaceSelector = fleetNamespace, everywhere.NamespaceSelector
+	from.Create(hook)
+	untouched := general.Names()
+	canary.SetImage(cloud.BadImage)
+	general.SetVersion(v1311)
+	from.Eventually(general.Admitted).Should(says("False Halted"))
+	from.Eventually(from.hooks(general.Object)).Should(says("False Waiting"))
+	// Only the halt that the other pool remembers is left to stop it.
+	canary.SetImage("default")
+	from.Eventually(canary.Sets).Should(HaveLen(1))
+
+	move := from.Command(from.Sandbox.Paths.Bin("clusterctl"), "move", "--namespace", from.Namespace, "--to-kubeconfig", to.Sandbox.Kubeconfig)
+	move.Env = append(move.Env, "HOME="+t.TempDir())
+	from.Expect(from.Run(move)).To(HaveField("Code", 0))
+	general = to.Deployment(general.MD)
+	to.Eventually(general.Admitted).Should(says("False PolicyMissing", fleetNamespace+"/fleet"))
+	to.Eventually(to.hooks(general.Object)).Should(says("False Waiting", "approval", "waits for its MachineHook to follow"))
+	to.Consistently(general.Admitted).Should(says("False PolicyMissing"))
+
+	applyPolicy(to)
+	to.Eventually(general.Admitted).Should(says("False Halted", "canary"))
+	to.Expect(to.cli("rollout", "resume", "general")).To(prints("let out"))
+	to.Eventually(general.Admitted).Should(says("False Held"))
+	to.Expect(general.Names()).To(Equal(untouched))
+}
+
+func TestReplacingAPolicyLosesNoHalt(t *testing.T) {
+	long(t)
+	e := start(t, sandbox.AllGates)
+	f := e.canaryFleet(0, v1alpha1.RolloutPolicySpec{SettleSeconds: new(int32(15))})
+	f.HealthCheck(f.canary)
+	f.commit(cloud.BadImage)
+	e.Eventually(f.general.Admitted).Should(says("False Halted"))
+	e.Delete(f.policy)
+	e.Eventually(f.general.Admitted).Should(says("False PolicyMissing"))
+	e.RolloutPolicy("p", f.policy.Spec)
+	f.expectGeneralToWait(says("False Halted"))
 }

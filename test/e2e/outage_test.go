@@ -1,13 +1,18 @@
 package e2e
 
 import (
+	"slices"
 	"testing"
 
 	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	v1beta1conditions "sigs.k8s.io/cluster-api/util/conditions/deprecated/v1beta1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
 )
 
@@ -47,4 +52,84 @@ func TestAHeldRolloutOutlastsAnOutageAndStillScalesDown(t *testing.T) {
 	e.Eventually(shrinking.Machines).Should(BeEmpty())
 	e.Expect(e.cli("cleanup")).To(HaveField("Code", 0))
 	surging.Settle(1, v132)
+}
+
+func TestAnOutageOnlyDelaysRolloutsAndUpgrades(t *testing.T) {
+	rolloutTest(t, func(e *env) {
+		const down = "the preflight manager did not answer"
+		c, doomed := e.ManagedCluster("a", v131), e.ManagedCluster("b", v131)
+		waiting := c.Pool("waiting", v131, 2, func(md *clusterv1.MachineDeployment) {
+			md.Spec.Rollout.Strategy.Type, md.Spec.Rollout.Strategy.RollingUpdate.MaxSurge = clusterv1.RollingUpdateMachineDeploymentStrategyType, new(intstr.FromString("100%"))
+		})
+		fresh, steady, gone := c.Pool("fresh", v131, 1, drive.Rolling(0, 1)), c.Pool("steady", v131, 1), doomed.Pool("gone", v131, 1)
+		c.HealthCheck(steady)
+		e.RolloutPolicy("p", frozen())
+		kept := slices.Concat(waiting.Settle(2, v131).Names(), fresh.Settle(1, v131).Names())
+		names := func() []string { return slices.Concat(waiting.Names(), fresh.Names()) }
+		waiting.SetImage("second")
+		e.Eventually(waiting.Admitted).Should(says("False InFreeze"))
+		for _, obj := range []client.Object{c.ControlPlane, fresh.Set(v131), steady.Settle(1, v131).Set(v131), gone.Settle(1, v131).Set(v131)} {
+			e.Eventually(e.Annotations(obj)).Should(HaveKey(v1alpha1.EnforcedAnnotation))
+		}
+		e.Must(e.manager.Kill())
+
+		e.Annotate(waiting.Object, "example.com/edited", "")
+		fresh.SetImage("second")
+		e.Eventually(e.Events(waiting.Object, "FailedUpdate")).Should(ContainElement(mentions(down, "annotate machinedeployment waiting")))
+		e.Eventually(e.Events(fresh.Object, "FailedCreate")).Should(ContainElement(mentions(down)))
+		e.Expect(c.TryUpgrade(v132)).To(MatchError(mentions(down, "To go on without it")))
+
+		sick := steady.Names()[0]
+		e.SetNodeReady(sick, false)
+		steady.Scale(3)
+		e.Eventually(steady.Names).ShouldNot(ContainElement(sick))
+		steady.Settle(3, v131).Scale(1)
+		e.Delete(doomed.Object)
+		e.Eventually(steady.Names).Should(HaveLen(1))
+		e.Eventually(e.Gone(doomed.Object)).Should(BeTrue())
+		e.Expect(names()).To(Equal(kept))
+
+		// A pool that runs the manager, and is broken, can be rolled to a fix by the command in the refusal.
+		e.Unannotate(fresh.Object, v1alpha1.EnforcedAnnotation)
+		e.Eventually(fresh.Images).Should(Equal([]string{"second"}))
+
+		// A pool that waits gets capacity, and gives back the surge that came with that.
+		waiting.Scale(3)
+		e.Eventually(waiting.Images).Should(ContainElement("second"))
+		e.restart(sandbox.AllGates)
+		e.Eventually(waiting.Names).Should(And(HaveLen(3), ContainElements(kept[:2])))
+		e.Expect(c.TryUpgrade(v132)).To(Succeed())
+	})
+}
+
+func TestTheWayOutOfAnOutageReleasesAPoolThatWaitsAndATopology(t *testing.T) {
+	long(t)
+	e := start(t, sandbox.AllGates)
+	c := e.TopologyCluster("a", drive.Worker("w", drive.KubeadmClass, 1))
+	p := c.TopologyPool("w").Settle(1, v131)
+	e.RolloutPolicy("p", frozen())
+	c.SetClassImage("second")
+	e.Eventually(p.Admitted).Should(says("False InFreeze"))
+	old := p.Names()
+	e.Eventually(e.Annotations(c.Object)).Should(HaveKey(v1alpha1.EnforcedAnnotation))
+	e.Must(e.manager.Kill())
+
+	e.Expect(c.TrySetTopologyVersion(v1311)).To(MatchError(mentions("did not answer", "annotate clusters a")))
+	e.Unannotate(p.Object, v1alpha1.EnforcedAnnotation)
+	e.Eventually(p.Names).Should(And(HaveLen(1), Not(Equal(old))))
+	e.Unannotate(c.Object, v1alpha1.EnforcedAnnotation)
+	c.SetTopologyVersion(v1311)
+}
+
+func TestTheManagerMayOnlyAnnotateAControlPlane(t *testing.T) {
+	e := instead.namespace(t)
+	cp := e.NewControlPlane(cloud.ManagedControlPlane, "a", v131)
+	e.Create(cp)
+	patch := func(obj client.Object, fields cloud.Fields) error {
+		return e.As("system:serviceaccount:"+sandbox.AddonNamespace+":capi-preflight-manager").Patch(e.Ctx, obj, cloud.MergePatch(fields))
+	}
+	annotation := cloud.Fields{"metadata": cloud.Fields{"annotations": cloud.Fields{"a": "b"}}}
+	e.Expect(patch(cp, annotation)).To(Succeed())
+	e.Expect(patch(cp, cloud.Fields{"spec": cloud.Fields{"version": v132}})).To(MatchError(mentions("only the annotations of a control plane")))
+	e.Expect(patch(cloud.Machine.Template().New(e.Namespace, "default"), annotation)).To(MatchError(mentions("only the annotations of a control plane")))
 }

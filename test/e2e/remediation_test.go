@@ -4,7 +4,10 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
@@ -76,4 +79,27 @@ func TestEveryOtherDeleteGoesThroughAHold(t *testing.T) {
 			e.Eventually(e.Gone(sick)).Should(BeTrue())
 		})
 	}
+}
+
+func TestClusterAPIIsKnownByItsClusterRoleBindingUnderAnyName(t *testing.T) {
+	e := start(t, holdsOnly)
+	c := e.ManagedCluster("a", v131)
+	p := c.Pool("w", v131, 1).Settle(1, v131)
+	c.HealthCheck(p)
+	c.BeginUpgrade(v132)
+	m := p.Machine(p.Names()[0])
+	e.SetNodeReady(m.Name, false)
+	e.Eventually(e.Condition(p.Object, v1alpha1.RemediationWaitingCondition)).Should(says("True"))
+
+	binding := &rbacv1.ClusterRoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: e.Namespace}, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: "cluster-admin"},
+		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: e.Namespace, Name: "renamed"}},
+	}
+	e.Create(binding)
+	remediate := func() error {
+		return e.As("system:serviceaccount:"+e.Namespace+":renamed").Delete(e.Ctx, m, client.DryRunAll)
+	}
+	e.Eventually(remediate).Should(Succeed())
+	e.Label(binding, clusterv1.ProviderNameLabel, "cluster-api")
+	e.Eventually(remediate).Should(refused("remediation of Machine"))
 }

@@ -56,7 +56,7 @@ func TestAnInstallCanWithholdTheRightsToCreateJobsAndReadJoinTokens(t *testing.T
 				continue
 			}
 			text, err := obj.MarshalJSON()
-			e.Must(errors.Join(err, obj.UnmarshalJSON([]byte(strings.NewReplacer("aggregate-to-manager", user, "capi-preflight-", user+"-").Replace(string(text))))))
+			e.Must(errors.Join(err, obj.UnmarshalJSON([]byte(strings.NewReplacer("aggregate-to-manager", user, "io/allow", "io/allow-"+user, "capi-preflight-", user+"-").Replace(string(text))))))
 			e.Create(&obj)
 			if strings.HasSuffix(obj.GetName(), "manager-role") {
 				e.bind(user, obj.GetName())

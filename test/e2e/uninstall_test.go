@@ -26,7 +26,7 @@ func TestUninstallingStrictWebhooksLeavesNothingWaiting(t *testing.T) {
 	p := c.Pool("w", v131, 1)
 	e.Eventually(e.Condition(p.Set(v131), v1alpha1.MachinesCreatedCondition)).Should(held())
 	e.Eventually(e.Condition(c.Object, v1alpha1.UpgradeableCondition)).ShouldNot(BeEmpty())
-	e.expectGatesFromMarks(feature.Gates{Holds: true, UpgradeGuard: true})
+	e.expectSettingsToBeRecovered(feature.Gates{Holds: true, UpgradeGuard: true})
 
 	replicas := func(ready int) {
 		deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.AddonNamespace, Name: "capi-preflight-controller-manager"}}
@@ -45,15 +45,22 @@ func TestUninstallingStrictWebhooksLeavesNothingWaiting(t *testing.T) {
 	e.Expect(e.cli("cleanup")).To(prints("No trace"))
 }
 
-// expectGatesFromMarks resolves the settings as after an upgrade from v0.1.0 that the API server no longer remembers,
+// expectSettingsToBeRecovered resolves the settings as after an upgrade from v0.1.0 that the API server no longer remembers,
 // and then with a damaged record.
-func (e *env) expectGatesFromMarks(want feature.Gates) {
+func (e *env) expectSettingsToBeRecovered(want feature.Gates) {
 	store := settings.Store{Client: e.Client, Namespace: e.Namespace}
-	e.Create(&coordinationv1.Lease{ObjectMeta: e.Meta(settings.LeaseName)})
+	lease, stored := &coordinationv1.Lease{ObjectMeta: e.Meta(settings.LeaseName)}, &corev1.ConfigMap{ObjectMeta: e.Meta("capi-preflight-settings")}
+	e.Create(lease)
 	for range 2 {
 		resolved, err := store.Resolve(e.Ctx, settings.Settings{})
 		e.Must(err)
 		e.Expect(resolved.Gates.Enabled()).To(Equal(want))
-		e.Must(e.Patch(&corev1.ConfigMap{ObjectMeta: e.Meta("capi-preflight-settings")}, cloud.Fields{"data": cloud.Fields{"settings.json": "{"}}))
+		e.Must(e.Patch(stored, cloud.Fields{"data": cloud.Fields{"settings.json": "{"}}))
+		e.Unannotate(lease, v1alpha1.Group+"/settings")
 	}
+
+	stated, err := store.Resolve(e.Ctx, settings.Settings{DefaultMode: v1alpha1.AuditMode})
+	e.Must(err)
+	e.Delete(stored)
+	e.Expect(store.Resolve(e.Ctx, settings.Settings{})).To(Equal(stated), "the loss of the ConfigMap changes no setting")
 }

@@ -47,7 +47,7 @@ func standInForCertManager(c client.Client) {
 
 var certManager = schema.GroupVersion{Group: "cert-manager.io", Version: "v1"}
 
-// renewAnnotation on a Secret has it issued anew, with a new key.
+// renewAnnotation on a Secret has it issued anew. As with cert-manager, that has a new key unless its rotationPolicy is Never.
 const renewAnnotation = "test.example.com/renew"
 
 func issue(ctx context.Context, c client.Client, certificate *unstructured.Unstructured) (*corev1.Secret, error) {
@@ -78,17 +78,24 @@ func issue(ctx context.Context, c client.Client, certificate *unstructured.Unstr
 		template.IsCA, _, _ = unstructured.NestedBool(certificate.Object, "spec", "isCA")
 		var err error
 		secret.Annotations = nil
-		secret.Data, err = sign(template, ca.Data)
+		var kept []byte
+		if field(certificate, "privateKey", "rotationPolicy") == "Never" {
+			kept = secret.Data[corev1.TLSPrivateKeyKey]
+		}
+		secret.Data, err = sign(template, ca.Data, kept)
 		return err
 	})
 	return secret, err
 }
 
-// sign returns the data of a Secret. With no CA, the certificate signs itself.
-func sign(template *x509.Certificate, ca map[string][]byte) (map[string][]byte, error) {
+// sign returns the data of a Secret. With no CA, the certificate signs itself. With no key to keep, it gets a new one.
+func sign(template *x509.Certificate, ca map[string][]byte, keptKey []byte) (map[string][]byte, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), nil)
 	if err != nil {
 		return nil, err
+	}
+	if kept, err := keyutil.ParsePrivateKeyPEM(keptKey); err == nil {
+		key = kept.(*ecdsa.PrivateKey)
 	}
 	template.NotBefore, template.NotAfter = time.Now().Add(-time.Minute), time.Now().Add(24*time.Hour)
 	signer := tls.Certificate{Leaf: template, PrivateKey: key}

@@ -65,7 +65,7 @@ volumePluginDir: /var/lib/volume-plugins
 	"clusterctl.yaml": `cert-manager: {url: ` + stage + `/cert-manager/v1.21.1/never-needed.yaml}
 providers:
 - {name: cluster-api, type: CoreProvider, url: ` + stage + `/cluster-api/v1.14.2/core-components.yaml}
-- {name: preflight, type: AddonProvider, url: ` + stage + `/addon-preflight/v0.2.0/addon-components.yaml}
+- {name: preflight, type: AddonProvider, url: ` + stage + `/addon-preflight/v0.3.0/addon-components.yaml}
 `,
 }
 

@@ -11,6 +11,7 @@ import (
 	. "github.com/onsi/gomega"
 	batchv1 "k8s.io/api/batch/v1"
 
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/feature"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
@@ -48,6 +49,7 @@ func TestInstall(t *testing.T) {
 		{"a first install has every gate off", (*env).firstInstall},
 		{"a strict install is upgraded, restarted and renewed", (*env).upgradeAlone},
 		{"holds outlast an upgrade together with core, and an outage", (*env).upgradeWithCore},
+		{"a halt and a denied right outlast upgrades, under continuous edits", (*env).upgradeWithAHalt},
 		{"the chart installs and upgrades, and the sample hooks run", (*env).helm},
 	} {
 		passed := t.Run(scenario.name, func(t *testing.T) {
@@ -69,7 +71,7 @@ func TestInstall(t *testing.T) {
 }
 
 func (e *env) firstInstall() {
-	e.run(initAddon + "v0.2.0")
+	e.run(initAddon + "v0.3.0")
 	e.expectRunning(feature.Gates{}, "Ignore")
 	e.Eventually(e.Provisioning(cloud.ManagedControlPlane, "a", v131).Pool("w", v131, 1).Names).Should(HaveLen(1))
 	e.uninstall("clusterctl")
@@ -84,9 +86,12 @@ func (e *env) firstInstall() {
 func (e *env) upgradeAlone() {
 	e.run(allGates + "PREFLIGHT_FAILURE_POLICY=Fail " + initAddon + "v0.1.0")
 	trouble := e.getIntoTrouble()
-	e.Expect(e.run(clusterctl + "upgrade plan")).To(MatchRegexp(`addon-preflight .* v0.1.0 +v0.2.1`))
-	e.run(upgrade + "--addon preflight:v0.2.0")
-	e.expectRunning(releasedGates, "Fail")
+	e.Expect(e.run(clusterctl + "upgrade plan")).To(MatchRegexp(`addon-preflight .* v0.1.0 +v0.3.1`))
+	e.prepareUpgrade()
+	e.editing([]*drive.Pool{trouble.held}, func() {
+		e.run(upgrade + "--addon preflight:v0.3.0")
+		e.expectRunning(releasedGates, "Fail")
+	})
 	trouble.expectUnchanged()
 
 	e.withoutARefusal(trouble.held, func() {
@@ -108,7 +113,7 @@ func (e *env) upgradeAlone() {
 func (e *env) upgradeWithCore() {
 	e.run(allGates + initAddon + "v0.1.0")
 	trouble := e.getIntoTrouble()
-	e.run(coreGates + upgrade + "--core cluster-api:v1.14.2 --addon preflight:v0.2.0")
+	e.run(coreGates + upgrade + "--core cluster-api:v1.14.2 --addon preflight:v0.3.0")
 	e.expectRunning(releasedGates, "Ignore")
 	trouble.expectUnchanged()
 
@@ -117,29 +122,55 @@ func (e *env) upgradeWithCore() {
 	e.Eventually(e.Events(trouble.held.Object, "FailedUpdate")).Should(ContainElement(ContainSubstring("the preflight manager did not answer")))
 	trouble.expectUnchanged()
 
-	e.run("EXP_ADDON_PREFLIGHT_CHECKS=false " + upgrade + "--addon preflight:v0.2.1")
+	e.run("EXP_ADDON_PREFLIGHT_CHECKS=false " + upgrade + "--addon preflight:v0.3.1")
 	e.expectRunning(feature.Gates{UpgradeGuard: true, Hooks: true}, "Ignore")
 	e.Eventually(trouble.held.Names).Should(HaveLen(1))
 	e.uninstall("clusterctl")
 	trouble.expectOver()
 }
 
-func (e *env) helm() {
-	const chart = "helm upgrade --install --wait --create-namespace -n " + sandbox.AddonNamespace + " capi-preflight " + stage + "/capi-preflight-0.2.0.tgz "
-	mayCreateJobs := func() string {
-		return e.shell("kubectl auth can-i create jobs --as system:serviceaccount:" + sandbox.AddonNamespace + ":capi-preflight-manager").Stdout
+func (e *env) upgradeWithAHalt() {
+	e.run("EXP_ADDON_PREFLIGHT_CHECKS=true EXP_ADDON_ROLLOUT_CONTROL=true PREFLIGHT_CREATE_JOBS=deny " + initAddon + "v0.2.0")
+	gates := feature.Gates{Holds: true, Rollouts: true}
+	e.expectRunning(gates, "Ignore")
+	c := e.ManagedCluster("a", v131)
+	canary, general := c.Pool("canary", v131, 1, drive.InStage("canary")).Settle(1, v131), c.Pool("general", v131, 1, drive.Rolling(0, 1)).Settle(1, v131)
+	held := e.Provisioning(cloud.ManagedControlPlane, "b", v131).Pool("held", v131, 1)
+	e.RolloutPolicy("p", v1alpha1.RolloutPolicySpec{PoolStages: []v1alpha1.Stage{drive.Stage("canary", 0)}, Halt: v1alpha1.Halt{MaxFailures: 1, ProgressDeadlineSeconds: 5}})
+	untouched := general.Names()
+	canary.SetImage(cloud.BadImage)
+	general.SetImage(cloud.BadImage)
+	e.Eventually(general.Admitted).Should(HavePrefix("False Halted"))
+	e.Eventually(held.Created).Should(HavePrefix("False PreflightCheckFailed"))
+
+	e.prepareUpgrade()
+	for _, version := range []string{"v0.3.0", "v0.3.1"} {
+		e.editing([]*drive.Pool{canary, general, held}, func() {
+			e.run(upgrade + "--addon preflight:" + version)
+			e.expectRunning(gates, "Ignore")
+			e.Eventually(e.Annotations(general.Object)).Should(HaveKey(v1alpha1.EnforcedAnnotation))
+			e.Consistently(general.Admitted, "20s").Should(HavePrefix("False Halted"))
+		})
+		e.Expect(general.Names()).To(Equal(untouched))
+		e.Expect(held.Machines()).To(BeEmpty())
+		e.Expect(e.mayCreateJobs()).To(Equal("no\n"))
 	}
+	e.uninstall("clusterctl")
+}
+
+func (e *env) helm() {
+	const chart = "helm upgrade --install --wait --create-namespace -n " + sandbox.AddonNamespace + " capi-preflight " + stage + "/capi-preflight-0.3.0.tgz "
 	e.run(chart + "--set gates.MachineSetPreflightChecks=true --set failurePolicy=Fail")
 	e.expectRunning(feature.Gates{Holds: true}, "Fail")
 	// The image has no time zone files.
 	e.eventually(`echo '{"apiVersion": "preflight.cluster.x-k8s.io/v1alpha1", "kind": "RolloutPolicy", "metadata": {"name": "night"},
 		"spec": {"windows": [{"start": "22:00", "end": "04:00", "timeZone": "Europe/Berlin"}]}}' | kubectl apply -f -`)
-	e.Expect(mayCreateJobs()).To(Equal("no\n"))
+	e.Expect(e.mayCreateJobs()).To(Equal("no\n"))
 
 	e.run(chart + "--reset-values --set gates.MachineLifecycleHooks=true")
 	e.run(chart + "--reset-values --set resources.limits.memory=600Mi")
 	e.expectRunning(feature.Gates{Holds: true, Hooks: true}, "Fail")
-	e.Eventually(mayCreateJobs).Should(Equal("yes\n"))
+	e.Eventually(e.mayCreateJobs).Should(Equal("yes\n"))
 
 	trouble := e.getIntoTrouble()
 	e.runSamples()

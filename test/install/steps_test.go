@@ -3,6 +3,7 @@
 package install
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -20,6 +21,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -121,11 +123,43 @@ func (e *env) withoutARefusal(p *drive.Pool, do func()) {
 	e.ExpectWithOffset(1, <-refusals).To(HaveEach(Succeed()))
 }
 
+// editing edits each pool five times a second while something is done, so that Cluster API keeps writing to their MachineSets.
+func (e *env) editing(pools []*drive.Pool, do func()) {
+	ctx, stop := context.WithCancel(e.Ctx)
+	defer stop()
+	go wait.UntilWithContext(ctx, func(context.Context) {
+		for _, p := range pools {
+			// Cluster API's own webhook may be down too.
+			_ = e.Patch(p.Object, cloud.Fields{"metadata": cloud.Fields{"annotations": cloud.Fields{"example.com/edited": time.Now().String()}}})
+		}
+	}, 200*time.Millisecond)
+	do()
+}
+
+func (e *env) mayCreateJobs() string {
+	return e.shell("kubectl auth can-i create jobs --as system:serviceaccount:" + sandbox.AddonNamespace + ":capi-preflight-manager").Stdout
+}
+
+// prepareUpgrade takes the step that the changelog gives.
+func (e *env) prepareUpgrade() {
+	e.run(strings.ReplaceAll(e.block("CHANGELOG.md", "policies="), "out/", stage+"/"))
+}
+
+// block returns the commands on a page that begin with some words.
+func (e *env) block(page, begins string) string {
+	text, err := os.ReadFile(checkout + "/" + page)
+	e.Must(err)
+	found := regexp.MustCompile("(?s)```sh\n *(" + begins + ".*?)```").FindSubmatch(text)
+	e.Expect(found).NotTo(BeNil())
+	return string(found[1])
+}
+
 // renewCertificate expects each replica to be trusted all along, and to serve the new certificate with no restart.
 func (e *env) renewCertificate() {
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.AddonNamespace, Name: "capi-preflight-serving-cert"}}
 	config := &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "capi-preflight-mutating-webhook-configuration"}}
-	old, _ := pem.Decode(drive.Read(e.Env, secret).Data[corev1.TLSCertKey])
+	before := drive.Read(e.Env, secret).Data
+	old, _ := pem.Decode(before[corev1.TLSCertKey])
 	e.Annotate(secret, renewAnnotation, "")
 	for _, ip := range strings.Fields(e.run(inSystem + "get pods -o jsonpath='{.items[*].status.podIP}'")) {
 		e.Eventually(func() []byte {
@@ -137,6 +171,7 @@ func (e *env) renewCertificate() {
 			return conn.ConnectionState().PeerCertificates[0].Raw
 		}).ShouldNot(Equal(old.Bytes))
 	}
+	e.Expect(drive.Read(e.Env, secret).Data[corev1.TLSPrivateKeyKey]).To(Equal(before[corev1.TLSPrivateKeyKey]), "the key that signs hooks stays")
 }
 
 func (e *env) expectManagerConfined() {
@@ -147,11 +182,7 @@ func (e *env) expectManagerConfined() {
 
 // uninstall runs the block of docs/install.md that begins with a tool, and then searches every kind for what is ours.
 func (e *env) uninstall(tool string) {
-	page, err := os.ReadFile(checkout + "/docs/install.md")
-	e.Must(err)
-	block := regexp.MustCompile("(?s)## Uninstall.*?```sh\n(" + tool + " .*?)```").FindSubmatch(page)
-	e.Expect(block).NotTo(BeNil())
-	e.run("export XDG_CONFIG_HOME=$PWD; mkdir -p cluster-api; cp clusterctl.yaml cluster-api/\n" + string(block[1]))
+	e.run("export XDG_CONFIG_HOME=$PWD; mkdir -p cluster-api; cp clusterctl.yaml cluster-api/\n" + e.block("docs/install.md", tool+" (?:delete|uninstall)"))
 
 	e.EventuallyWithOffset(1, func() []string {
 		kinds := slices.DeleteFunc(strings.Fields(e.run("kubectl api-resources --verbs=list -o name")), func(kind string) bool { return strings.HasPrefix(kind, "events") })

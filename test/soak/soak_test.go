@@ -189,7 +189,7 @@ func soak(t *testing.T, s *sandbox.Sandbox, policy string, random *rand.Rand, le
 	violations = slices.DeleteFunc(violations, func(v history.Violation) bool { return slices.Contains(users.deleted, v.Remediated) })
 	excuse := func(failedOpen func(history.Violation) bool) int {
 		before := len(violations)
-		violations = slices.DeleteFunc(violations, func(v history.Violation) bool { return policy == "Ignore" && !v.LostHold && failedOpen(v) })
+		violations = slices.DeleteFunc(violations, func(v history.Violation) bool { return policy == "Ignore" && v.MayFailOpen() && failedOpen(v) })
 		return before - len(violations)
 	}
 	bothDown := excuse(func(v history.Violation) bool { return faults.bothDown(v.At) })

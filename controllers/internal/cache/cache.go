@@ -11,6 +11,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
@@ -24,6 +25,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/identity"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe/candidates"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/owned"
@@ -47,8 +49,9 @@ func Options(config *rest.Config, namespace, fleetNamespace string) (ctrlcache.O
 	ofHooks, err := labels.Parse(v1alpha1.HookLabel)
 	runtime.Must(err)
 	options := ctrlcache.Options{DefaultTransform: transform, NewInformer: streamer.newInformer, ByObject: map[client.Object]ctrlcache.ByObject{
-		&batchv1.Job{}:  {Label: ofHooks},
-		&corev1.Event{}: {Field: fields.SelectorFromSet(fields.Set{"involvedObject.kind": "Job", "reason": "FailedCreate"})},
+		&batchv1.Job{}:               {Label: ofHooks},
+		&rbacv1.ClusterRoleBinding{}: {Label: identity.OfCore},
+		&corev1.Event{}:              {Field: fields.SelectorFromSet(fields.Set{"involvedObject.kind": "Job", "reason": "FailedCreate"})},
 	}}
 	if namespace != "" {
 		options.DefaultNamespaces = map[string]ctrlcache.Config{namespace: {}}
@@ -88,7 +91,7 @@ func Index(ctx context.Context, c ctrlcache.Cache) error {
 	}), c.IndexField(ctx, &v1alpha1.RolloutRun{}, PolicyField, func(o client.Object) []string {
 		return []string{o.(*v1alpha1.RolloutRun).Spec.PolicyName}
 	}))
-	for _, kind := range []client.Object{&corev1.Namespace{}, &clusterv1.ClusterClass{}} {
+	for _, kind := range []client.Object{&corev1.Namespace{}, &clusterv1.ClusterClass{}, &rbacv1.ClusterRoleBinding{}} {
 		_, err := c.GetInformer(ctx, kind)
 		errs = append(errs, err)
 	}

@@ -5,10 +5,15 @@ package identity
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -53,4 +58,31 @@ func Self(ctx context.Context, c client.Client) (string, error) {
 // IsServiceAccount reports whether a request's user is any service account.
 func IsServiceAccount(username string) bool {
 	return strings.HasPrefix(username, serviceaccount.ServiceAccountUsernamePrefix)
+}
+
+// OfCore selects what was installed as part of Cluster API's core provider.
+var OfCore = labels.SelectorFromSet(labels.Set{clusterv1.ProviderNameLabel: "cluster-api"})
+
+// Core recognises Cluster API's core manager.
+type Core struct {
+	// Named is the value of --capi-service-account.
+	Named ServiceAccount
+	Cache client.Reader
+}
+
+// Is reports whether a request's user is the named service account, or one that core's own ClusterRoleBindings give its rights to.
+// Only an administrator can write those.
+func (c Core) Is(ctx context.Context, username string) bool {
+	if named := c.Named.Is(username); named || !IsServiceAccount(username) {
+		return named
+	}
+	var bindings rbacv1.ClusterRoleBindingList
+	if err := c.Cache.List(ctx, &bindings, client.MatchingLabelsSelector{Selector: OfCore}, client.UnsafeDisableDeepCopy); err != nil {
+		ctrl.LoggerFrom(ctx).Error(err, "Could not list Cluster API's ClusterRoleBindings")
+	}
+	return slices.ContainsFunc(bindings.Items, func(binding rbacv1.ClusterRoleBinding) bool {
+		return slices.ContainsFunc(binding.Subjects, func(s rbacv1.Subject) bool {
+			return s.Kind == rbacv1.ServiceAccountKind && serviceaccount.MatchesUsername(s.Namespace, s.Name, username)
+		})
+	})
 }

@@ -32,6 +32,12 @@ type Violation struct {
 	Remediated string
 }
 
+// MayFailOpen reports whether the violation is of what goes on by default while no manager answers: growth and remediation, with no hold
+// in place. The loss of a healthy worker, a rollout out of turn and an upgrade never may.
+func (v Violation) MayFailOpen() bool {
+	return !v.LostHold && (v.Promise == CanJoin || v.Promise == HooksFirst || v.Remediated != "")
+}
+
 // InFlight is how long a write may take from its admission to etcd. No webhook can answer for what
 // changes in that time, so a cause counts only once it is older. A new Machine needs no such guess, since it says when its write began.
 const InFlight = time.Second

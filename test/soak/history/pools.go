@@ -118,11 +118,16 @@ func (w *world) healthyIn(set string) (n int) {
 	return n
 }
 
+func poolSize(set *Object) int {
+	size, _ := strconv.Atoi(set.Metadata.Annotations["machinedeployment.clusters.x-k8s.io/desired-replicas"])
+	return size
+}
+
 // advances reports whether a change of a MachineSet's replicas is a step of a rollout. A rise is one if it is more than the pool
 // lacks, and a fall if it takes a healthy Machine that the pool needs.
 func (w *world) advances(key string, before, set, pool *Object) bool {
 	// The pool has been scaled since Cluster API planned this write.
-	if set.Metadata.Annotations["machinedeployment.clusters.x-k8s.io/desired-replicas"] != strconv.Itoa(pool.Spec.Replicas) {
+	if poolSize(set) != pool.Spec.Replicas {
 		return false
 	}
 	var was, othersHealthy, othersAlive int
@@ -138,5 +143,7 @@ func (w *world) advances(key string, before, set, pool *Object) bool {
 	if replicas := set.Spec.Replicas; set.template() != pool.template() {
 		return replicas < min(was, w.healthyIn(key)) && replicas+othersAlive < pool.Spec.Replicas
 	}
-	return set.Spec.Replicas > was && set.Spec.Replicas+othersHealthy > pool.Spec.Replicas
+	// With no manager, a pool that waits gets its surge along with the capacity that it asks for.
+	grows := before != nil && poolSize(set) > poolSize(before)
+	return !grows && set.Spec.Replicas > was && set.Spec.Replicas+othersHealthy > pool.Spec.Replicas
 }

@@ -1,0 +1,29 @@
+# The manager annotates control planes. RBAC can confine that neither to annotations nor to control planes, some of which share a
+# group with every infrastructure machine.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: confine-manager-to-annotations
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [controlplane.cluster.x-k8s.io, infrastructure.cluster.x-k8s.io], apiVersions: ['*'], resources: ['*'], operations: [UPDATE]}
+  matchConditions:
+  - name: by-the-manager
+    expression: >-
+      request.userInfo.username.endsWith(':capi-preflight-manager')
+  validations:
+  - expression: >-
+      (request.resource.group == 'controlplane.cluster.x-k8s.io' || request.resource.resource.endsWith('controlplanes')) &&
+      object.metadata.?labels == oldObject.metadata.?labels && object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+      object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences && object.?spec == oldObject.?spec
+    message: the preflight manager may change only the annotations of a control plane
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: confine-manager-to-annotations
+spec:
+  policyName: confine-manager-to-annotations
+  validationActions: [Deny]
