@@ -22,9 +22,9 @@ func (e *Env) TrySetNodeReady(machine string, ready bool) error {
 func (e *Env) SetNodeReady(machine string, ready bool) { e.Must(e.TrySetNodeReady(machine, ready)) }
 
 // HealthCheck creates a MachineHealthCheck that has the pool's Machines remediated when their Node
-// is not ready.
+// is not ready. A topology would delete one that had the name of its pool.
 func (c *Cluster) HealthCheck(p *Pool) {
-	c.Create(&clusterv1.MachineHealthCheck{ObjectMeta: c.Meta(p.Object.GetName()), Spec: clusterv1.MachineHealthCheckSpec{
+	c.Create(&clusterv1.MachineHealthCheck{ObjectMeta: c.Meta(p.Object.GetName() + "-nodes"), Spec: clusterv1.MachineHealthCheckSpec{
 		ClusterName: c.Object.Name,
 		Selector:    metav1.LabelSelector{MatchLabels: p.selector},
 		Checks: clusterv1.MachineHealthCheckChecks{UnhealthyNodeConditions: []clusterv1.UnhealthyNodeCondition{
