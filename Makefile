@@ -56,7 +56,7 @@ test-install: build bin/kustomize bin/image bin/helm bin/kubelet ## Install, upg
 	go test -count=1 -v -timeout 40m ./test/install $(TESTFLAGS)
 
 .PHONY: test-kubeadm
-test-kubeadm: tools bin/capi-bootstrap bin/capi-controlplane ## Compare the simulated control plane with the real KubeadmControlPlane
+test-kubeadm: tools bin/capi-bootstrap bin/capi-controlplane ## Test with the real KubeadmControlPlane
 	go test -count=1 -v -timeout 20m ./test/kubeadm $(TESTFLAGS)
 
 .PHONY: bench

@@ -1,7 +1,7 @@
 package controllers
 
-// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusterclasses;machinepools,verbs=get;list;watch
-// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters;machinedeployments;machinesets,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusterclasses,verbs=get;list;watch
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters;machinedeployments;machinepools;machinesets,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=machines,verbs=get;list;watch;patch;delete
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters/status;machinepools/status;machinedeployments/status;machinesets/status;machines/status,verbs=patch
 // +kubebuilder:rbac:groups=controlplane.cluster.x-k8s.io;infrastructure.cluster.x-k8s.io,resources=*,verbs=get;list;watch;patch
@@ -13,6 +13,7 @@ package controllers
 // +kubebuilder:rbac:groups=preflight.cluster.x-k8s.io,resources=preflightpolicies;machinehooks;rolloutpolicies;preflightoverrides,verbs=get;list;watch
 // +kubebuilder:rbac:groups=preflight.cluster.x-k8s.io,resources=preflightpolicies/status;machinehooks/status;rolloutpolicies/status;preflightoverrides/status,verbs=patch
 // +kubebuilder:rbac:groups=preflight.cluster.x-k8s.io,resources=rolloutruns,verbs=get;list;watch;create;update;delete
+// +kubebuilder:rbac:groups=runtime.cluster.x-k8s.io,resources=extensionconfigs,verbs=create
 // +kubebuilder:rbac:groups=batch,resources=jobs,verbs=list;watch;delete
 // +kubebuilder:rbac:groups="",resources=events;namespaces,verbs=list;watch
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch

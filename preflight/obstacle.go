@@ -153,9 +153,12 @@ func (u Upgrade) behindTopology() (found []Obstacle) {
 // InProgress returns what has yet to finish of the last upgrade. None of it makes the guard refuse the next.
 func (u Upgrade) InProgress() (found []Obstacle) {
 	if from, to, moving := u.controlPlaneMove(); moving {
+		state := "is still on its way to"
+		if u.ControlPlane.Waits {
+			state = "waits for its turn to take"
+		}
 		found = append(found, Obstacle{
-			Reason: v1alpha1.UpgradeInProgressReason, On: u.ControlPlane.Ref, Version: from.String(),
-			Message: fmt.Sprintf("%s is still on its way to %s", u.ControlPlane.Ref, to),
+			Reason: v1alpha1.UpgradeInProgressReason, On: u.ControlPlane.Ref, Version: from.String(), Message: fmt.Sprintf("%s %s %s", u.ControlPlane.Ref, state, to),
 		})
 	}
 	for _, w := range u.Workers {

@@ -1,9 +1,9 @@
 package v1alpha1
 
 const (
-	// RolloutAnnotation on a MachineDeployment records whether it may roll, its soak and its failures, in JSON.
+	// RolloutAnnotation on a pool records whether it may roll, its soak and its failures, in JSON. On a Cluster it is the control plane's.
 	RolloutAnnotation = Group + "/rollout"
-	// ResumeRolloutAnnotation on a MachineDeployment ends its halt, or any other wait that only a person can end. It is then removed.
+	// ResumeRolloutAnnotation beside that ends its halt, or any other wait that only a person can end. It is then removed.
 	ResumeRolloutAnnotation = Group + "/resume-rollout"
 	// StopRollout as the value of Cluster API's defer-upgrade annotation also stops a rollout that is under way, whether
 	// or not a policy selects the pool.
@@ -13,12 +13,21 @@ const (
 	UpgradeConcurrencyAnnotation = Group + "/upgrade-concurrency"
 	// LiftedChecksAnnotation on a MachineSet lists the names that we have added to its skip-preflight-checks annotation.
 	LiftedChecksAnnotation = Group + "/lifted-checks"
+	// PausedAtAnnotation is on a control plane that waits for its turn. It says in JSON what that runs.
+	PausedAtAnnotation = Group + "/paused-at"
+	// BeforeUpgradeAnnotation is on a Cluster whose topology's version waits for its turn. The value is the version that runs.
+	BeforeUpgradeAnnotation = "before-upgrade.hook.cluster.cluster.x-k8s.io/" + RolloutOwner
+	// RolloutOwner is our value in those annotations of Cluster API's that a user may set too, such as paused and defer-upgrade.
+	RolloutOwner = "preflight-rollout"
+	// ControlPlaneStage stands in place of a pool stage for control planes, which come before all pools of their cluster.
+	ControlPlaneStage = "(control plane)"
 )
 
 // RolloutPolicyCheck keeps a pool from replacing healthy Machines before its turn. It is in a verdict only meanwhile.
 const RolloutPolicyCheck Check = "RolloutPolicy"
 
-// RolloutAdmittedCondition, on a MachineDeployment that a RolloutPolicy selects, says whether it may replace Machines.
+// RolloutAdmittedCondition, on a pool that a RolloutPolicy selects, says whether it may replace Machines. On a Cluster it says
+// that of the control plane.
 // While it is False for a pause, its reason is PausedReason.
 const (
 	RolloutAdmittedCondition = "RolloutAdmitted"
@@ -52,6 +61,8 @@ const (
 	StalledReason = "Stalled"
 	// HaltedReason means that the run is halted, at this member or at one before it.
 	HaltedReason = "Halted"
+	// NeedsRepairReason means that a halt keeps a control plane paused, which so cannot repair itself.
+	NeedsRepairReason = "NeedsRepair"
 )
 
 // EarlierStageBehindReason on Upgradeable or RolloutAdmitted means that a control plane of an earlier stage does not run the minor yet.
@@ -79,5 +90,6 @@ const (
 	RolloutEndedEvent   = "RolloutEnded"
 	RolloutHaltedEvent  = "RolloutHalted"
 	RolloutResumedEvent = "RolloutResumed"
+	OutOfTurnEvent      = "RolloutOutOfTurn"
 	RemediatedEvent     = "Remediated"
 )

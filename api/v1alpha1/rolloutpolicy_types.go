@@ -92,10 +92,30 @@ type Halt struct {
 	ProgressDeadlineSeconds int32 `json:"progressDeadlineSeconds,omitempty"`
 }
 
-// RolloutPolicySpec says when, and in which order, pools may replace their Machines. It applies to MachineDeployments
-// with the RollingUpdate strategy. A pool needs the consent of every policy that selects it.
+// ControlPlaneHandling says whether control planes wait for their turn.
+// +kubebuilder:validation:Enum=Govern;Ignore
+type ControlPlaneHandling string
+
+// The ways to handle control planes.
+const (
+	GovernControlPlanes ControlPlaneHandling = "Govern"
+	IgnoreControlPlanes ControlPlaneHandling = "Ignore"
+)
+
+// GovernsControlPlanes applies the default of controlPlanes.
+func (s *RolloutPolicySpec) GovernsControlPlanes() bool {
+	return s.ControlPlanes == GovernControlPlanes || s.ControlPlanes == "" && len(s.PoolSelector.MatchLabels)+len(s.PoolSelector.MatchExpressions) == 0
+}
+
+// RolloutPolicySpec says when, and in which order, its members may replace their Machines. Those are control planes,
+// MachineDeployments with the RollingUpdate strategy, and MachinePools. A member needs the consent of every policy that selects it.
 type RolloutPolicySpec struct {
 	Selection `json:",inline"`
+
+	// controlPlanes says whether the control planes of the selected clusters wait for their turn too. Left out, it is Govern,
+	// unless the policy has a poolSelector.
+	// +optional
+	ControlPlanes ControlPlaneHandling `json:"controlPlanes,omitempty"`
 
 	// windows are when Machines may be replaced. None means always.
 	// +optional
@@ -115,7 +135,7 @@ type RolloutPolicySpec struct {
 	// +kubebuilder:validation:Maximum=2147483647
 	MaxConcurrentPools *int32 `json:"maxConcurrentPools,omitempty"`
 
-	// maxConcurrentClusters is how many clusters may have a pool that rolls. Left out, there is no limit.
+	// maxConcurrentClusters is how many clusters may have a control plane or a pool that rolls. Left out, there is no limit.
 	// +optional
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=2147483647
@@ -136,8 +156,8 @@ type RolloutPolicySpec struct {
 	// +kubebuilder:validation:XValidation:rule="self.all(a, self.exists_one(b, a.name == b.name))",message="two stages have the same name"
 	ClusterStages []Stage `json:"clusterStages,omitempty"`
 
-	// guardControlPlanes refuses a control plane a minor that one in an earlier stage does not run yet. It needs the
-	// UpgradeGuard gate.
+	// guardControlPlanes refuses an edit of a control plane's version until its turn, where it would else be accepted and wait.
+	// With controlPlanes: Ignore, it refuses only a minor that an earlier stage does not run yet. It needs the UpgradeGuard gate.
 	// +optional
 	GuardControlPlanes bool `json:"guardControlPlanes,omitempty"`
 

@@ -21,7 +21,7 @@ type StagePosition struct {
 	// +kubebuilder:validation:MaxLength=63
 	ClusterStage string `json:"clusterStage,omitempty"`
 
-	// poolStage is the name of the pool stage, likewise.
+	// poolStage is the name of the pool stage, likewise. For control planes it is "(control plane)".
 	// +optional
 	// +kubebuilder:validation:MaxLength=63
 	PoolStage string `json:"poolStage,omitempty"`

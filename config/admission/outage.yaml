@@ -74,12 +74,32 @@ spec:
   - name: enforced
     expression: >-
       oldObject.metadata.?annotations[?'preflight.cluster.x-k8s.io/enforced'].hasValue()
-  - name: version-changed
+  variables:
+  - name: now
+    expression: object.metadata.?annotations.orValue({})
+  - name: moves
     expression: >-
-      object.?spec.?version != oldObject.?spec.?version || object.?spec.?topology.?version != oldObject.?spec.?topology.?version
+      object.?spec.?version != oldObject.?spec.?version || object.?spec.?topology.?version != oldObject.?spec.?topology.?version ||
+      oldObject.metadata.annotations['preflight.cluster.x-k8s.io/enforced'] == 'spec' && object.spec != oldObject.spec &&
+      [object.spec, oldObject.spec].exists(spec, spec.exists(field,
+        !(field in ['replicas', 'controlPlaneEndpoint']) && object.spec[?field] != oldObject.spec[?field]))
+  # Cluster API removes the step whenever it looks at the topology, and a client-side apply removes a deferral. Our webhook puts both back.
+  - name: dropsStep
+    expression: >-
+      'before-upgrade.hook.cluster.cluster.x-k8s.io/preflight-rollout' in variables.now &&
+      !('topology.internal.cluster.x-k8s.io/upgrade-step' in variables.now) &&
+      'topology.internal.cluster.x-k8s.io/upgrade-step' in oldObject.metadata.annotations
+  - name: dropsDeferral
+    expression: >-
+      request.?options.?fieldManager.orValue('') != 'capi-preflight' && !variables.moves &&
+      oldObject.?spec.?topology.?workers.?machinePools.orValue([]).exists(before,
+        before.?metadata.?annotations[?'topology.cluster.x-k8s.io/defer-upgrade'].orValue('') == 'preflight-rollout' &&
+        object.?spec.?topology.?workers.?machinePools.orValue([]).exists(now,
+          now.name == before.name && !now.?metadata.?annotations[?'topology.cluster.x-k8s.io/defer-upgrade'].hasValue()))
   validations:
   - expression: >-
-      object.metadata.?annotations[?'preflight.cluster.x-k8s.io/admitted'].orValue('') == string(oldObject.metadata.generation)
+      !variables.dropsStep && !variables.dropsDeferral &&
+      (!variables.moves || variables.now[?'preflight.cluster.x-k8s.io/admitted'].orValue('') == string(oldObject.metadata.generation))
     messageExpression: >-
       'this would move a control plane, and the preflight manager did not answer; try again when it does. To go on without it: kubectl -n ' +
       request.namespace + ' annotate ' + request.resource.resource + ' ' + request.name + ' preflight.cluster.x-k8s.io/enforced-'

@@ -56,6 +56,20 @@ groups:
     annotations:
       summary: The rollout of pool {{ $labels.cluster_namespace }}/{{ $labels.pool }} is past its deadline, and all that comes after it waits.
       runbook: docs/runbook.md#preflightrolloutstalled
+  - alert: PreflightControlPlaneNeedsRepair
+    expr: max by (cluster_namespace, cluster_name) (capi_preflight_rollout_state{reason="NeedsRepair"})
+    labels: {severity: critical}
+    annotations:
+      summary: >-
+        The control plane of Cluster {{ $labels.cluster_namespace }}/{{ $labels.cluster_name }} needs repair, and a halt keeps it paused.
+        Take its edit back, or let it roll with: clusterctl preflight rollout resume -n {{ $labels.cluster_namespace }} cluster/{{ $labels.cluster_name }}
+      runbook: docs/runbook.md#preflightcontrolplaneneedsrepair
+  - alert: PreflightRolloutOutOfTurn
+    expr: max by (cluster_namespace, cluster_name, pool_kind, pool) (capi_preflight_rollout_out_of_turn)
+    labels: {severity: warning}
+    annotations:
+      summary: '{{ $labels.pool_kind }} {{ $labels.cluster_namespace }}/{{ $labels.pool }} has begun to roll before its turn.'
+      runbook: docs/runbook.md#preflightrolloutoutofturn
   - alert: PreflightRolloutWaitingTooLong
     expr: count by (reason) (max by (cluster_namespace, pool, reason) (capi_preflight_rollout_wait_seconds{reason!~"Paused|InFreeze|Halted"}) > 14 * 86400)
     for: 5m

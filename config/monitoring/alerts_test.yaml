@@ -130,3 +130,27 @@ tests:
       exp_annotations:
         summary: The rollout of pool ns/w is past its deadline, and all that comes after it waits.
         runbook: docs/runbook.md#preflightrolloutstalled
+
+- name: a control plane that needs repair, and one that has begun out of turn
+  interval: 1m
+  input_series:
+  - {series: 'capi_preflight_rollout_state{cluster_namespace="ns", cluster_name="a", pool_kind="Cluster", pool="a", reason="NeedsRepair"}', values: _ _ 1 1}
+  - {series: 'capi_preflight_rollout_out_of_turn{cluster_namespace="ns", cluster_name="b", pool_kind="MachinePool", pool="p", reason="Rolling"}', values: _ _ 1 1}
+  alert_rule_test:
+  - {alertname: PreflightControlPlaneNeedsRepair, eval_time: 1m}
+  - alertname: PreflightControlPlaneNeedsRepair
+    eval_time: 3m
+    exp_alerts:
+    - exp_labels: {cluster_namespace: ns, cluster_name: a, severity: critical}
+      exp_annotations:
+        summary: >-
+          The control plane of Cluster ns/a needs repair, and a halt keeps it paused.
+          Take its edit back, or let it roll with: clusterctl preflight rollout resume -n ns cluster/a
+        runbook: docs/runbook.md#preflightcontrolplaneneedsrepair
+  - alertname: PreflightRolloutOutOfTurn
+    eval_time: 3m
+    exp_alerts:
+    - exp_labels: {cluster_namespace: ns, cluster_name: b, pool_kind: MachinePool, pool: p, severity: warning}
+      exp_annotations:
+        summary: MachinePool ns/p has begun to roll before its turn.
+        runbook: docs/runbook.md#preflightrolloutoutofturn

@@ -85,7 +85,6 @@ rules:
   - cluster.x-k8s.io
   resources:
   - clusterclasses
-  - machinepools
   verbs:
   - get
   - list
@@ -95,6 +94,7 @@ rules:
   resources:
   - clusters
   - machinedeployments
+  - machinepools
   - machinesets
   verbs:
   - get
@@ -176,3 +176,9 @@ rules:
   verbs:
   - list
   - watch
+- apiGroups:
+  - runtime.cluster.x-k8s.io
+  resources:
+  - extensionconfigs
+  verbs:
+  - create

@@ -92,24 +92,54 @@ webhooks:
   sideEffects: None
   admissionReviewVersions: [v1]
 # Shows the admission policy keep-versions that a manager answers.
-- name: upgrade.mutate.preflight.cluster.x-k8s.io
+- name: controlplane.mutate.preflight.cluster.x-k8s.io
   clientConfig:
-    service: {name: webhook-service, namespace: system, path: /mutate-upgrade}
+    service: {name: webhook-service, namespace: system, path: /mutate-controlplane}
   rules:
-  - {apiGroups: [cluster.x-k8s.io], apiVersions: [v1beta2], resources: [clusters], operations: [UPDATE]}
   - {apiGroups: [controlplane.cluster.x-k8s.io, infrastructure.cluster.x-k8s.io], apiVersions: ['*'], resources: ['*'], operations: [UPDATE]}
   matchConditions:
-  - name: enforced
+  - name: control-plane
     expression: >-
-      oldObject.metadata.?annotations[?'preflight.cluster.x-k8s.io/enforced'].hasValue()
-  - name: version-changed
+      request.resource.group == 'controlplane.cluster.x-k8s.io' || request.resource.resource.endsWith('controlplanes')
+  # The manager and cleanup lift the pause under this name.
+  - name: not-ours
     expression: >-
-      object.?spec.?version != oldObject.?spec.?version || object.?spec.?topology.?version != oldObject.?spec.?topology.?version
+      request.?options.?fieldManager.orValue('') != 'capi-preflight'
+  - name: version-changed-or-governed-spec-changed-or-pause-changed
+    expression: >-
+      object.?spec.?version != oldObject.?spec.?version ||
+      object.?spec != oldObject.?spec && oldObject.metadata.?annotations[?'preflight.cluster.x-k8s.io/enforced'].orValue('') != '' ||
+      object.metadata.?annotations[?'preflight.cluster.x-k8s.io/paused-at'] != oldObject.metadata.?annotations[?'preflight.cluster.x-k8s.io/paused-at'] ||
+      oldObject.metadata.?annotations[?'preflight.cluster.x-k8s.io/paused-at'].hasValue() && !object.metadata.?annotations[?'cluster.x-k8s.io/paused'].hasValue()
+  # A provider's webhook that comes later may put back the defaults that an edit has left out.
+  reinvocationPolicy: IfNeeded
   failurePolicy: ${PREFLIGHT_FAILURE_POLICY:=Ignore}
-  timeoutSeconds: 5
-  sideEffects: None
+  timeoutSeconds: 10
+  sideEffects: NoneOnDryRun
   admissionReviewVersions: [v1]
-# Checks an override and names its author. A dry run of one is how the CLI asks the manager for its settings.
+- name: topology.mutate.preflight.cluster.x-k8s.io
+  clientConfig:
+    service: {name: webhook-service, namespace: system, path: /mutate-topology}
+  rules:
+  - {apiGroups: [cluster.x-k8s.io], apiVersions: [v1beta2], resources: [clusters], operations: [UPDATE]}
+  matchConditions:
+  - name: not-ours
+    expression: >-
+      request.?options.?fieldManager.orValue('') != 'capi-preflight'
+  - name: version-changed-or-wait-changed
+    expression: >-
+      object.?spec.?topology.?version != oldObject.?spec.?topology.?version ||
+      oldObject.metadata.?annotations[?'before-upgrade.hook.cluster.cluster.x-k8s.io/preflight-rollout'].hasValue() &&
+      ['before-upgrade.hook.cluster.cluster.x-k8s.io/preflight-rollout', 'topology.internal.cluster.x-k8s.io/upgrade-step'].exists(key,
+        object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]) ||
+      oldObject.?spec.?topology.?workers.?machinePools.orValue([]).exists(before,
+        before.?metadata.?annotations[?'topology.cluster.x-k8s.io/defer-upgrade'].hasValue() &&
+        object.?spec.?topology.?workers.?machinePools.orValue([]).exists(now,
+          now.name == before.name && !now.?metadata.?annotations[?'topology.cluster.x-k8s.io/defer-upgrade'].hasValue()))
+  failurePolicy: ${PREFLIGHT_FAILURE_POLICY:=Ignore}
+  timeoutSeconds: 10
+  sideEffects: NoneOnDryRun
+  admissionReviewVersions: [v1]
 - name: preflightoverride.mutate.preflight.cluster.x-k8s.io
   clientConfig:
     service: {name: webhook-service, namespace: system, path: /mutate-preflightoverride}

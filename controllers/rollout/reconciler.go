@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 
@@ -21,8 +22,8 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
 )
 
-// Reconciler reports what each pool waits for, and keeps a topology from stranding those that wait. From a pool that is not governed, as none is with the gate off, it removes all that
-// the scheduler has left.
+// Reconciler reports what each member waits for, lets a control plane or a MachinePool begin once it is admitted, and keeps a topology
+// from stranding the pools that wait. From a member that is not governed, as none is with the gate off, it removes all that we have left.
 type Reconciler struct {
 	Writer    write.Writer
 	Scheduler *Scheduler
@@ -42,15 +43,18 @@ func (r *Reconciler) SetupWithManager(loops loop.Factory) error {
 
 // Reconcile brings one cluster up to date.
 func (r *Reconciler) Reconcile(ctx context.Context, c *view.Cluster, outcome *loop.Outcome) error {
-	_, err := write.Patch(ctx, r.Writer, c.Object, func(cluster *clusterv1.Cluster) {
-		owned.RaiseConcurrency(cluster, rollout.RaisesConcurrency(c.Cluster))
-	})
-	errs := []error{err}
 	decisions := r.Scheduler.plan().Members[c.Key]
+	errs := []error{r.reconcileCluster(ctx, c.Cluster, decisions, outcome)}
+	for _, mp := range c.MachinePools {
+		if pool := c.MachinePool(mp); !observe.Paused(mp) && !observe.Deleting(mp) {
+			errs = append(errs, reconcileMember(ctx, r.Writer, mp, pool.Governed(), decisions, outcome, func(mp *clusterv1.MachinePool) { rollout.FollowMachinePoolTopology(pool, mp) }))
+		}
+	}
 	for _, pool := range c.Pools {
 		errs = append(errs, r.eraseCopies(ctx, pool))
 		if pool.Deployment != nil && !pool.ReconcilePaused() && !observe.Deleting(pool.Object) {
-			errs = append(errs, r.reconcilePool(ctx, pool, decisions, outcome))
+			errs = append(errs, reconcileMember(ctx, r.Writer, pool.Deployment, pool.Governed() || pool.Recorded(), decisions, outcome,
+				func(md *clusterv1.MachineDeployment) { rollout.FollowTopology(pool, md) }))
 		}
 	}
 	return errors.Join(errs...)
@@ -71,42 +75,78 @@ func (r *Reconciler) eraseCopies(ctx context.Context, pool *observe.Pool) error 
 	return errors.Join(errs...)
 }
 
-func (r *Reconciler) reconcilePool(ctx context.Context, pool *observe.Pool, decisions []rollout.Decision, outcome *loop.Outcome) error {
-	md := pool.Deployment
-	var due []metav1.Condition
-	if written, err := write.Patch(ctx, r.Writer, md, func(md *clusterv1.MachineDeployment) {
-		// With the gate on, the scheduler removes the record.
-		if rollout.FollowTopology(pool, md); !pool.Governed() && !pool.Recorded() {
-			owned.Erase(md, feature.RolloutControl)
+// reconcileCluster lifts a control plane's pause before it lets a topology go on, whose write would else find it paused.
+func (r *Reconciler) reconcileCluster(ctx context.Context, c *observe.Cluster, decisions []rollout.Decision, outcome *loop.Outcome) error {
+	begins := rollout.ControlPlaneMayBegin(c, decisions)
+	if cp := c.ControlPlaneObject; cp != nil && begins {
+		if _, err := write.Patch(ctx, r.Writer, cp, func(cp *unstructured.Unstructured) { owned.Erase(cp, feature.RolloutControl) }); err != nil {
+			return err
 		}
-	}); written || err != nil {
+	}
+	if c.Missing {
+		return nil
+	}
+	return reconcileMember(ctx, r.Writer, c.Object, c.ControlPlaneGoverned(), decisions, outcome, func(cluster *clusterv1.Cluster) {
+		owned.RaiseConcurrency(cluster, rollout.RaisesConcurrency(c))
+		owned.SkipVersionCheck(cluster, false)
+		if runs := c.Object.Annotations[v1alpha1.BeforeUpgradeAnnotation]; begins {
+			owned.DelayUpgrade(cluster, "")
+		} else {
+			owned.DelayUpgrade(cluster, runs)
+		}
+		for i := range cluster.Spec.Topology.Workers.MachinePools {
+			entry := &cluster.Spec.Topology.Workers.MachinePools[i]
+			if owned.UpgradeDeferred(entry) && !slices.ContainsFunc(c.MachinePools, func(mp *clusterv1.MachinePool) bool {
+				return c.MachinePool(mp).Entry(cluster) == entry && !rollout.MachinePoolMayBegin(c.MachinePool(mp), decisions)
+			}) {
+				owned.DeferUpgrade(entry, false)
+			}
+		}
+	})
+}
+
+// reconcileMember changes the object that has a member's record, and reports on it. For one that is governed, the scheduler removes that.
+func reconcileMember[T write.Conditioned](ctx context.Context, w write.Writer, obj T, governed bool, decisions []rollout.Decision, outcome *loop.Outcome, change func(T)) error {
+	if written, err := write.Patch(ctx, w, obj, func(obj T) {
+		if change(obj); !governed {
+			delete(obj.GetAnnotations(), v1alpha1.RolloutAnnotation)
+			delete(obj.GetAnnotations(), v1alpha1.ResumeRolloutAnnotation)
+		}
+	}); written || err != nil || observe.Deleting(obj) {
 		return err
 	}
-	if pool.Governed() {
-		i := slices.IndexFunc(decisions, func(d rollout.Decision) bool { return d.Member.UID == md.UID && d.Member.Generation == md.Generation })
+	var due []metav1.Condition
+	if governed {
+		i := slices.IndexFunc(decisions, func(d rollout.Decision) bool {
+			return d.Member.UID == obj.GetUID() && d.Member.Generation == obj.GetGeneration()
+		})
 		// The scheduler has yet to see this edit, and wakes us when it has.
 		if i < 0 {
 			return nil
 		}
 		due = append(due, decisions[i].Condition)
-		measure(pool, decisions[i], outcome)
+		measure(obj, decisions[i], outcome)
 	}
-	_, err := write.PatchStatus(ctx, r.Writer, md, func(md *clusterv1.MachineDeployment) {
-		write.SetConditions(md, due, owned.ConditionTypes(feature.RolloutControl)...)
-	})
+	_, err := write.PatchStatus(ctx, w, obj, func(obj T) { write.SetConditions(obj, due, owned.ConditionTypes(feature.RolloutControl)...) })
 	return err
 }
 
-func measure(pool *observe.Pool, d rollout.Decision, outcome *loop.Outcome) {
+func measure(obj write.Conditioned, d rollout.Decision, outcome *loop.Outcome) {
+	labels := func(last string) []string {
+		return []string{obj.GetNamespace(), observe.ClusterName(obj), d.Member.Kind, obj.GetName(), last}
+	}
 	if d.Condition.Reason == v1alpha1.UpToDateReason {
 		return
 	}
-	outcome.Measure(metrics.RolloutState.Is(1, metrics.PoolLabels(pool, d.Condition.Reason)...))
+	outcome.Measure(metrics.RolloutState.Is(1, labels(d.Condition.Reason)...))
 	if n := len(d.Record.Failures); n > 0 {
-		outcome.Measure(metrics.RolloutFailures.Is(n, metrics.PoolLabels(pool, strconv.FormatBool(d.Record.Halted))...))
+		outcome.Measure(metrics.RolloutFailures.Is(n, labels(strconv.FormatBool(d.Record.Halted))...))
+	}
+	if d.Record.OutOfTurn {
+		outcome.Measure(metrics.RolloutOutOfTurn.Is(1, labels(d.Condition.Reason)...))
 	}
 	// The condition's time outlives a restart. If it has yet to be written, that write brings us back.
-	if c := conditions.Get(pool.Deployment, v1alpha1.RolloutAdmittedCondition); c != nil && c.Status == metav1.ConditionFalse && !pool.Audited {
-		outcome.Measure(metrics.RolloutWait.Since(c.LastTransitionTime.Time, metrics.PoolLabels(pool, c.Reason)...))
+	if c := conditions.Get(obj, v1alpha1.RolloutAdmittedCondition); c != nil && c.Status == metav1.ConditionFalse && !d.Member.Audited {
+		outcome.Measure(metrics.RolloutWait.Since(c.LastTransitionTime.Time, labels(c.Reason)...))
 	}
 }

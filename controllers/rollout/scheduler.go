@@ -239,7 +239,7 @@ func (s *Scheduler) publish(plan rollout.Plan, clusters []*rollout.Cluster) {
 	last := cmp.Or(s.published.Swap(next), &published{})
 	for _, c := range clusters {
 		if !slices.EqualFunc(last.Members[c.Key], plan.Members[c.Key], func(a, b rollout.Decision) bool {
-			return a.Member.UID == b.Member.UID && a.Member.Generation == b.Member.Generation && a.Condition == b.Condition
+			return a.Member.UID == b.Member.UID && a.Member.Generation == b.Member.Generation && a.Condition == b.Condition && a.Record.Template == b.Record.Template
 		}) {
 			s.Clusters.Wake(c.Key)
 		}

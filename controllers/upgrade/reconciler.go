@@ -65,12 +65,17 @@ func (r *Reconciler) Reconcile(ctx context.Context, c *view.Cluster, outcome *lo
 	return errors.Join(errs...)
 }
 
-// enforce has a cluster's upgrades wait for the manager, or ends that. A topology's steps were judged with its version, and go on.
+// enforce has a cluster's upgrades wait for the manager, or ends that. A topology's steps were judged with its version, and go on unless
+// its control plane is one that we pause.
 func (r *Reconciler) enforce(ctx context.Context, c *observe.Cluster) error {
 	enforced := upgrade.FailsClosed(c)
 	if cp := c.ControlPlaneObject; cp != nil && !observe.Deleting(cp) {
 		_, err := write.Patch(ctx, r.Writer, cp, func(cp *unstructured.Unstructured) {
-			owned.SetEnforced(cp, enforced && !c.Object.Spec.Topology.IsDefined())
+			if rollout.PausesControlPlane(c) {
+				owned.EnforceSpec(cp)
+			} else {
+				owned.SetEnforced(cp, enforced && !c.Object.Spec.Topology.IsDefined())
+			}
 		})
 		// A kind in another API group may be ours to read, and not to write.
 		if err != nil && !apierrors.IsForbidden(err) {

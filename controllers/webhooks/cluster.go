@@ -14,18 +14,25 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/hook"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/upgrade"
 )
 
 // validateTopology guards a ClusterClass cluster, on the one edit that starts its upgrade.
 func (w Handlers) validateTopology(ctx context.Context, review admit.Review[clusterv1.Cluster]) (preflight.Decision, error) {
-	to, raised := upgrade.RaisesMinor(review.Old.Spec.Topology.Version, review.New.Spec.Topology.Version)
-	if !raised {
+	before := review.Old.Spec.Topology.Version
+	to, changed := upgrade.ChangesMinor(before, review.New.Spec.Topology.Version)
+	if !changed {
 		return preflight.Decision{}, nil
 	}
 	q := upgradeOf(client.ObjectKeyFromObject(review.New))
 	q.Written = review.New
-	return w.decideOnUpgrade(ctx, q, func(c *observe.Cluster) preflight.Decision { return upgrade.JudgeUpgrade(c, to) })
+	return w.decideOnUpgrade(ctx, q, func(c *observe.Cluster) preflight.Decision {
+		if preflight.Ahead(before, to) {
+			return upgrade.JudgeLowering(c, to)
+		}
+		return upgrade.JudgeUpgrade(c, to)
+	})
 }
 
 // warnOfDeferral warns of what it will cost that an edit of a topology defers a pool, and of an apply that undoes that.
@@ -53,4 +60,14 @@ func (w Handlers) recordApprover(ctx context.Context, review admit.Review[metav1
 		review.New.SetAnnotations(annotations)
 		return preflight.Decision{Holds: true}
 	})
+}
+
+// mutateTopology has a topology's version wait for its turn.
+func (w Handlers) mutateTopology(ctx context.Context, review admit.Review[clusterv1.Cluster]) (preflight.Decision, error) {
+	noteAdmitted(review.Old, review.New, review.Old.Spec.Topology.Version != review.New.Spec.Topology.Version)
+	if !w.View.Options.Gates.Rollouts {
+		return preflight.Decision{}, nil
+	}
+	q := view.Query{Cluster: client.ObjectKeyFromObject(review.New), Written: review.New.DeepCopy()}
+	return w.decideOnEdit(ctx, q, review.DryRun, func(e rollout.Edit) preflight.Decision { return e.JudgeTopology(review.Old, review.New) })
 }

@@ -4,9 +4,8 @@ import (
 	"context"
 	"errors"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
@@ -14,7 +13,6 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/view"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
-	"github.com/capi-preflight/cluster-api-preflight/preflight/owned"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/upgrade"
 )
@@ -23,8 +21,8 @@ import (
 func (w Handlers) validateControlPlane(ctx context.Context, review admit.Review[unstructured.Unstructured]) (preflight.Decision, error) {
 	before, _, _ := unstructured.NestedString(review.Old.Object, "spec", "version")
 	after, _, _ := unstructured.NestedString(review.New.Object, "spec", "version")
-	to, raised := upgrade.RaisesMinor(before, after)
-	if !raised || !w.View.Scope.InNamespace(review.Namespace) {
+	to, changed := upgrade.ChangesMinor(before, after)
+	if !changed || !w.View.Scope.InNamespace(review.Namespace) {
 		return preflight.Decision{}, nil
 	}
 	cluster, found, err := w.Providers.ClusterOf(ctx, review.New)
@@ -36,6 +34,9 @@ func (w Handlers) validateControlPlane(ctx context.Context, review admit.Review[
 	return w.decideOnUpgrade(ctx, q, func(c *observe.Cluster) preflight.Decision {
 		// The annotation may come in the very write that it forces.
 		c.ControlPlane.ForcedTo = review.New.GetAnnotations()[v1alpha1.ForceUpgradeAnnotation]
+		if preflight.Ahead(before, to) {
+			return upgrade.JudgeLowering(c, to)
+		}
 		return upgrade.JudgeControlPlane(c, to)
 	})
 }
@@ -76,26 +77,22 @@ func (w Handlers) earlierStages(ctx context.Context, c *observe.Cluster) ([]pref
 	if !rollout.Guards(c) {
 		return nil, nil
 	}
-	keys := sets.New[client.ObjectKey]()
-	for _, policy := range c.RolloutPolicies {
-		keys.Insert(w.View.SelectedClusters(ctx, policy)...)
-	}
-	var (
-		fleet []*rollout.Cluster
-		errs  []error
-	)
-	deadline := view.LiveDeadline(ctx)
-	for key := range keys {
-		other, err := w.View.Cached(ctx, key, deadline)
-		if errs = append(errs, err); other != nil {
-			fleet = append(fleet, rollout.Gather(other))
-		}
-	}
-	return rollout.MinorsOf(fleet).Before(rollout.Gather(c)), errors.Join(errs...)
+	fleet, err := w.peers(ctx, c)
+	return rollout.MinorsOf(fleet.Clusters).Before(rollout.Gather(c)), err
 }
 
-// noteUpgradeAdmitted shows the admission policy that a manager answers, on an edit of a control plane's or a topology's version.
-func noteUpgradeAdmitted(_ context.Context, review admit.Review[metav1.PartialObjectMetadata]) (preflight.Decision, error) {
-	owned.NoteAdmitted(review.New, review.Old.Generation)
-	return preflight.Decision{}, nil
+// mutateControlPlane has an edit of a control plane wait for its turn.
+func (w Handlers) mutateControlPlane(ctx context.Context, review admit.Review[unstructured.Unstructured]) (preflight.Decision, error) {
+	noteAdmitted(review.Old, review.New, !equality.Semantic.DeepEqual(review.Old.Object["spec"], review.New.Object["spec"]))
+	if !w.View.Options.Gates.Rollouts || !w.View.Scope.InNamespace(review.Namespace) {
+		return preflight.Decision{}, nil
+	}
+	cluster, found, err := w.Providers.ClusterOf(ctx, review.New)
+	if !found {
+		return preflight.Decision{}, err
+	}
+	q := view.Query{Cluster: cluster, StoredControlPlane: review.Old, Fresh: func(c *observe.Cluster) []client.Object { return []client.Object{c.Object} }}
+	return w.decideOnEdit(ctx, q, review.DryRun, func(e rollout.Edit) preflight.Decision {
+		return e.JudgeControlPlane(review.Old, review.New, e.Cluster.Object.Spec.Topology.IsDefined() && w.Core.Is(ctx, review.UserInfo.Username))
+	})
 }

@@ -176,6 +176,9 @@ func (r *checkReport) print(p *page) {
 		for _, refusal := range step.Refusals {
 			p.line("  Fail    %s", refusal)
 		}
+		for _, wait := range step.Waits {
+			p.line("  Wait    %s", wait)
+		}
 		for _, roll := range step.Rolls {
 			p.line("  Rolls   %s", describeRoll(roll))
 		}

@@ -77,6 +77,7 @@ func (c *cleaner) run(ctx context.Context) error {
 	if err := c.refuseLiveManager(ctx); err != nil {
 		return err
 	}
+	c.each(ctx, &clusterv1.ClusterList{}, c.announceUpgrades)
 	// Strict webhooks with no manager behind them would refuse the patches below.
 	if c.namespace == "" {
 		c.deleteOurs(ctx, &admissionv1.MutatingWebhookConfigurationList{}, &admissionv1.ValidatingWebhookConfigurationList{})
@@ -182,17 +183,35 @@ func (c *cleaner) deleteJob(ctx context.Context, obj client.Object) (string, err
 	return c.delete(ctx, obj)
 }
 
-func (c *cleaner) eraseControlPlane(ctx context.Context, cluster client.Object) (string, error) {
+// controlPlaneOf returns nil for a Cluster that has none.
+func (c *cleaner) controlPlaneOf(ctx context.Context, cluster client.Object) (*unstructured.Unstructured, error) {
 	ref := cluster.(*clusterv1.Cluster).Spec.ControlPlaneRef
 	mapping, err := c.client.RESTMapper().RESTMapping(ref.GroupKind())
 	if !ref.IsDefined() || meta.IsNoMatchError(err) {
-		return "", nil
+		return nil, nil
 	} else if err != nil {
-		return "", err
+		return nil, err
 	}
 	cp := &unstructured.Unstructured{}
 	cp.SetGroupVersionKind(mapping.GroupVersionKind)
 	if err := c.client.Get(ctx, client.ObjectKey{Namespace: cluster.GetNamespace(), Name: ref.Name}, cp); err != nil {
+		return nil, err
+	}
+	return cp, nil
+}
+
+// announceUpgrades comes before any change, since an upgrade of a control plane cannot be taken back.
+func (c *cleaner) announceUpgrades(ctx context.Context, cluster client.Object) (string, error) {
+	cp, _ := c.controlPlaneOf(ctx, cluster) // Erasing it reports the error.
+	for _, upgrade := range upgradesThatWait(cluster.(*clusterv1.Cluster), cp) {
+		c.printf("This starts %s in Cluster %s\n", upgrade, klog.KObj(cluster))
+	}
+	return "", nil
+}
+
+func (c *cleaner) eraseControlPlane(ctx context.Context, cluster client.Object) (string, error) {
+	cp, err := c.controlPlaneOf(ctx, cluster)
+	if cp == nil {
 		return "", err
 	}
 	done, err := c.erase(ctx, cp)
@@ -208,7 +227,9 @@ func (c *cleaner) erase(ctx context.Context, obj client.Object) (done string, er
 		erase func(metav1.Object, ...featuregate.Feature)
 		write func(client.Object, client.Patch) error
 	}{
-		{owned.Erase, func(o client.Object, p client.Patch) error { return c.client.Patch(ctx, o, p) }},
+		{owned.Erase, func(o client.Object, p client.Patch) error {
+			return c.client.Patch(ctx, o, p, client.FieldOwner(v1alpha1.FieldManager))
+		}},
 		{owned.EraseStatus, func(o client.Object, p client.Patch) error { return c.client.Status().Patch(ctx, o, p) }},
 	}
 	for _, step := range steps {

@@ -1,16 +1,19 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/owned"
 )
 
@@ -48,4 +51,24 @@ func effectsOfErasing(obj metav1.Object) (effects []string) {
 		note(!deleting && waitsAt(v1alpha1.PostSchedule), "it counts as available, so a rollout goes on")
 	}
 	return effects
+}
+
+// upgradesThatWait names those of a cluster that only we keep from beginning. The control plane may be nil.
+func upgradesThatWait(cluster *clusterv1.Cluster, cp *unstructured.Unstructured) (upgrades []string) {
+	from, to := cluster.Annotations[v1alpha1.BeforeUpgradeAnnotation], cluster.Spec.Topology.Version
+	if cp != nil && from == "" && cp.GetAnnotations()[clusterv1.PausedAnnotation] == v1alpha1.RolloutOwner {
+		runs, _ := observe.PausedAt(cp)
+		from, to = cmp.Or(runs.Version, "its version"), observe.SpecOf(cp).Version
+	}
+	if from == to && from != "" {
+		upgrades = append(upgrades, "the replacement of the control plane's Machines")
+	} else if from != "" {
+		upgrades = append(upgrades, fmt.Sprintf("the upgrade of the control plane from %s to %s", from, to))
+	}
+	for _, entry := range cluster.Spec.Topology.Workers.MachinePools {
+		if owned.UpgradeDeferred(&entry) {
+			upgrades = append(upgrades, fmt.Sprintf("the upgrade of MachinePool %s to %s", entry.Name, cluster.Spec.Topology.Version))
+		}
+	}
+	return upgrades
 }

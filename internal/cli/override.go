@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
@@ -44,7 +45,7 @@ func (a *app) overrideCommand() *cobra.Command {
 			return a.override(cmd.Context(), spec)
 		},
 	}
-	cmd.Flags().StringVar(&spec.PoolName, "pool", "", "Only this pool")
+	cmd.Flags().StringVar(&spec.PoolName, "pool", "", "Only this pool, or the control plane of this name")
 	cmd.Flags().StringSliceVar(&checks, "checks", nil, "The checks to lift, or RolloutPolicy (default: the checks that hold now)")
 	cmd.Flags().DurationVar(&length, "for", 0, "How long it lasts, such as 2h")
 	cmd.Flags().StringVar(&spec.Reason, "reason", "", "Why, for whoever sees it later")
@@ -79,7 +80,8 @@ func (a *app) override(ctx context.Context, spec v1alpha1.PreflightOverrideSpec)
 	}
 	c := clusters[0]
 	pools := slices.DeleteFunc(slices.Clone(c.Pools), func(p *observe.Pool) bool { return spec.PoolName != "" && p.Object.GetName() != spec.PoolName })
-	if spec.PoolName != "" && len(pools) == 0 {
+	ofControlPlane := spec.PoolName == "" || spec.PoolName == c.ControlPlane.Ref.Name
+	if !ofControlPlane && len(pools) == 0 && !slices.ContainsFunc(c.MachinePools, func(mp *clusterv1.MachinePool) bool { return mp.Name == spec.PoolName }) {
 		return fmt.Errorf("there is no pool %s in Cluster %s", spec.PoolName, spec.ClusterName)
 	}
 	if len(spec.Checks) == 0 {
@@ -95,19 +97,23 @@ func (a *app) override(ctx context.Context, spec v1alpha1.PreflightOverrideSpec)
 		return err
 	}
 	c.Overrides = append(c.Overrides, observe.OverrideOf(o))
-	return a.show(overrideReport{made: o, pools: pools})
+	return a.show(overrideReport{made: o, pools: pools, startsControlPlane: ofControlPlane && c.ControlPlane.Waits && slices.Contains(spec.Checks, v1alpha1.RolloutPolicyCheck)})
 }
 
 // overrideReport says what an override has lifted, and what still blocks. made is nil if there was nothing to lift.
 type overrideReport struct {
-	made  *v1alpha1.PreflightOverride
-	pools []*observe.Pool
+	made               *v1alpha1.PreflightOverride
+	pools              []*observe.Pool
+	startsControlPlane bool
 }
 
 func (r overrideReport) print(p *page) {
 	if o := r.made; o != nil {
 		p.line("%s, lifts %s.", observe.OverrideOf(o), hold.SkipValue(o.Spec.Checks))
 		p.line("To end it sooner: clusterctl preflight override end -n %s %s", o.Namespace, o.Name)
+	}
+	if r.startsControlPlane {
+		p.line("The control plane begins its rollout now, and ending the override does not stop that.")
 	}
 	for _, pool := range r.pools {
 		target := hold.Source(pool)

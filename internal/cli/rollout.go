@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/feature"
 	"github.com/capi-preflight/cluster-api-preflight/internal/probe"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
@@ -37,12 +38,12 @@ func (a *app) rolloutCommand() *cobra.Command {
 	a.addOutputFlag(status)
 
 	resume := &cobra.Command{
-		Use:               "resume [MACHINEDEPLOYMENT]",
-		Short:             "End every halt, or let one pool go on",
+		Use:               "resume [POOL | cluster/CLUSTER]",
+		Short:             "End every halt, or let one pool or control plane go on",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeNames("MachineDeployment"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.resumeRollouts(cmd.Context(), withoutType(optional(args)))
+			return a.resumeRollouts(cmd.Context(), optional(args))
 		},
 	}
 	a.addAllNamespacesFlag(resume)
@@ -104,7 +105,11 @@ func printStage(p *page, s *rollout.StageProgress) {
 	done := s.UpToDate + s.Soaking
 	all := done + s.Waiting + s.Rolling + s.Paused + s.Halted
 	filled := int(width * done / all)
-	p.line("  [%s%s] %s: %d of %s rolled", strings.Repeat("#", filled), strings.Repeat(".", width-filled), cmp.Or(s.Name, "all"), done, preflight.Count(int(all), "pool"))
+	noun := "pool"
+	if s.PoolStage == v1alpha1.ControlPlaneStage {
+		noun = "control plane"
+	}
+	p.line("  [%s%s] %s: %d of %s rolled", strings.Repeat("#", filled), strings.Repeat(".", width-filled), cmp.Or(s.Name, "all"), done, preflight.Count(int(all), noun))
 
 	var order []string
 	pools := map[string][]string{}
@@ -113,7 +118,11 @@ func printStage(p *page, s *rollout.StageProgress) {
 		if pools[state] == nil {
 			order = append(order, state)
 		}
-		pools[state] = append(pools[state], fmt.Sprintf("%s/%s (%d of %d Machines)", pool.Namespace, pool.Name, pool.UpToDate, pool.Replicas))
+		detail := fmt.Sprintf("%d of %d Machines", pool.UpToDate, pool.Replicas)
+		if pool.Kind != "MachineDeployment" {
+			detail = "to " + pool.Version
+		}
+		pools[state] = append(pools[state], fmt.Sprintf("%s/%s (%s)", pool.Namespace, pool.Name, detail))
 	}
 	for _, state := range order {
 		p.line("      %s", state)

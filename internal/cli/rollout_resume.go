@@ -12,12 +12,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/preflight"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/hook"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
 )
 
-// resumeRollouts ends the halts of the runs and the pools in scope, or lets the one pool go on that is named.
+// resumeRollouts ends the halts of the runs and the pools in scope, or lets the one member go on that is named.
 func (a *app) resumeRollouts(ctx context.Context, name string) error {
 	clusters, _, err := a.observe(ctx, "")
 	if err != nil {
@@ -30,36 +31,45 @@ func (a *app) resumeRollouts(ctx context.Context, name string) error {
 		}
 	}
 	for _, c := range clusters {
-		for _, pool := range c.Pools {
-			// A halt of the fleet's run is in another namespace, so it is ended through the pool that has failed.
-			if p := rollout.ProgressOf(pool); p == nil || name == "" && !p.Halted || name != "" && (p.Name != name || !p.Resumable()) {
+		for _, p := range rollout.Progress(c) {
+			// A halt of the fleet's run is in another namespace, so it is ended through the member that has failed.
+			if name == "" && !p.Halted || name != "" && (!names(name, p.Ref) || !p.Resumable()) {
 				continue
 			}
-			if err := a.resumePool(ctx, pool); err != nil {
+			if err := a.resumeMember(ctx, c, p); err != nil {
 				return err
 			}
 			resumed++
 		}
 	}
 	if resumed == 0 && name != "" {
-		return fmt.Errorf("no MachineDeployment %s is halted, or waits for something that `rollout resume` ends", name)
+		return fmt.Errorf("no member %s is halted, or waits for something that `rollout resume` ends", name)
 	} else if resumed == 0 {
 		return errors.New("nothing is halted here; `rollout status` names the halt that a pool waits for")
 	}
 	return nil
 }
 
-func (a *app) resumePool(ctx context.Context, pool *observe.Pool) error {
-	if err := a.annotate(ctx, pool.Object.DeepCopyObject().(client.Object), v1alpha1.ResumeRolloutAnnotation, new("")); err != nil {
+// names reports whether NAME or KIND/NAME means a member. A control plane is named as cluster/NAME.
+func names(name string, member preflight.Ref) bool {
+	return withoutType(name) == member.Name && strings.HasPrefix(strings.ToLower(name), "cluster/") == (member.Kind == "Cluster")
+}
+
+func (a *app) resumeMember(ctx context.Context, c *observe.Cluster, p *rollout.PoolProgress) error {
+	if err := a.annotate(ctx, p.Object.DeepCopyObject().(client.Object), v1alpha1.ResumeRolloutAnnotation, new("")); err != nil {
 		return err
 	}
-	switch p := rollout.ProgressOf(pool); {
+	switch {
 	case p.Halted || p.Reason == v1alpha1.PolicyMissingReason:
-		a.printf("%s goes on with its rollout\n", pool.Ref())
-	case p.Reason == v1alpha1.HaltedReason:
-		a.printf("%s is let out of the halt, which still stops the others\n", pool.Ref())
+		a.printf("%s goes on with its rollout\n", p.Ref)
+	case p.Reason == v1alpha1.HaltedReason || p.Reason == v1alpha1.NeedsRepairReason:
+		a.printf("%s is let out of the halt, which still stops the others\n", p.Ref)
 	default:
-		a.printf("The later stages no longer wait for %s\n", pool.Ref())
+		a.printf("The later stages no longer wait for %s\n", p.Ref)
+	}
+	pool := c.Pool(p.Ref)
+	if pool == nil {
+		return nil
 	}
 	for _, h := range hook.PendingOn(pool) {
 		if !h.Point.OnDeletingMachine() && !h.Started.IsZero() && h.State != "Running" {

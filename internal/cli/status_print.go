@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -72,6 +73,9 @@ func (c clusterStatus) notes() []string {
 			notes = append(notes, "Enforcing would refuse the next minor: "+o.Message)
 		}
 	}
+	if r := c.Rollout; r != nil && slices.Contains([]string{v1alpha1.HaltedReason, v1alpha1.StalledReason, v1alpha1.NeedsRepairReason}, r.Reason) {
+		notes = append(notes, fmt.Sprintf("The control plane is %s: %s", r.Reason, r.Message))
+	}
 	for _, pool := range c.Pools {
 		note := func(due bool, format string, args ...any) {
 			if due {
@@ -98,6 +102,9 @@ func (c clusterStatus) notes() []string {
 
 func (c clusterStatus) print(p *page) {
 	p.line("Cluster %s/%s, control plane %s", c.Namespace, c.Name, c.ControlPlane)
+	if r := c.Rollout; r != nil && r.Reason != v1alpha1.UpToDateReason {
+		p.line("  Rollout %s: %s", r.Reason, r.Message)
+	}
 	if c.Paused {
 		p.line("The Cluster is paused, so neither Cluster API nor the add-on changes anything.")
 	}

@@ -27,6 +27,8 @@ type clusterStatus struct {
 	Namespace    string `json:"namespace"`
 	Name         string `json:"name"`
 	ControlPlane string `json:"controlPlane"`
+	// Rollout is set for a control plane that a RolloutPolicy governs.
+	Rollout *rollout.PoolProgress `json:"rollout,omitempty"`
 	// Paused says that the Cluster is paused for Cluster API, and so for the add-on.
 	Paused             bool                   `json:"frozen,omitempty"`
 	Upgradeable        metav1.ConditionStatus `json:"upgradeable"`
@@ -89,7 +91,7 @@ func statusOf(c *observe.Cluster, selector selectorFlag, manager probe.Manager) 
 	upgrade := c.Upgrade()
 	upgradeable := upgrade.Upgradeable()
 	s := clusterStatus{
-		Namespace: c.Key.Namespace, Name: c.Key.Name, ControlPlane: c.ControlPlane.Summary(), Paused: c.Paused(),
+		Namespace: c.Key.Namespace, Name: c.Key.Name, ControlPlane: c.ControlPlane.Summary(), Rollout: rollout.ControlPlaneProgress(c), Paused: c.Paused(),
 		Upgradeable: upgradeable.Status, UpgradeableMessage: upgradeable.Message, Pools: []poolStatus{},
 		ForcedTo: cmp.Or(c.ControlPlane.ForcedTo, c.Object.Annotations[v1alpha1.ForceUpgradeAnnotation]), Overrides: c.Overrides, Audited: c.Audited(),
 	}

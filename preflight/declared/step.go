@@ -10,7 +10,7 @@ import (
 
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
-	"github.com/capi-preflight/cluster-api-preflight/preflight/upgrade"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
 )
 
 // Step is what a change does to one cluster.
@@ -23,7 +23,9 @@ type Step struct {
 	// Refusals say why the management cluster would not take the change.
 	Refusals []string `json:"refusals,omitempty"`
 	Notes    []string `json:"notes,omitempty"`
-	Rolls    []Roll   `json:"rolls,omitempty"`
+	// Waits says what each RolloutPolicy will have the control plane wait for.
+	Waits []string `json:"turns,omitempty"`
+	Rolls []Roll   `json:"rolls,omitempty"`
 }
 
 // Empty reports whether there is nothing to say.
@@ -46,6 +48,7 @@ func Change(before, after Side) (Step, []Pool) {
 	known := errFrom == nil && errTo == nil
 	if known && from.Compare(to) != 0 {
 		step.From, step.To = from.String(), to.String()
+		step.Waits = rollout.ControlPlaneWaits(after.Cluster)
 	}
 
 	earlier := map[string]member{}
@@ -147,7 +150,7 @@ func (s *Step) judgeControlPlane(from, to preflight.Version, facts preflight.Upg
 		facts.Blockers = append(facts.Blockers, slices.DeleteFunc(before.Upgrade().Blockers, func(m preflight.Annotation) bool { return slices.Contains(facts.Blockers, m) })...)
 	}
 	for _, obstacle := range preflight.Messages(facts.ObstaclesTo(to)) {
-		if upgrade.Forces(after.Cluster, to) || before.Live && upgrade.Forces(before.Cluster, to) {
+		if after.Forces(to) || before.Live && before.Forces(to) {
 			s.Notes = append(s.Notes, fmt.Sprintf("the upgrade to %s is forced, although %s", to, obstacle))
 		} else {
 			s.Refusals = append(s.Refusals, fmt.Sprintf("the control plane may not go to %s: %s", to, obstacle))

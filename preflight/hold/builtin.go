@@ -1,6 +1,7 @@
 package hold
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,8 +17,13 @@ import (
 // BuiltInFailures returns those of Cluster API's built-in checks that fail for a MachineSet, if they are
 // on. Cluster API reports them only once a Machine is missing, and no add-on can see whether they are on.
 // They know neither our policies nor pauses, and read versions more strictly.
-func BuiltInFailures(set *observe.Set) (failed []v1alpha1.Check) {
+func BuiltInFailures(set *observe.Set) []v1alpha1.Check {
 	f := set.Facts()
+	f.ControlPlane.Desired = cmp.Or(f.ControlPlane.PausedWith, f.ControlPlane.Desired)
+	return builtInFailures(f)
+}
+
+func builtInFailures(f preflight.Facts) (failed []v1alpha1.Check) {
 	cp, err := semver.ParseTolerant(f.ControlPlane.Desired)
 	if err != nil {
 		return nil

@@ -58,14 +58,18 @@ func fit(set *observe.Set) bool {
 	})
 }
 
-// liftedChecks returns the built-in checks that fail for a MachineSet only because its pool waits. Cluster API skips those of the
-// bootstrap template only for a MachineSet that names none, so they come along.
+// liftedChecks returns the built-in checks that fail for a MachineSet only because its pool or its control plane waits. Cluster API skips
+// those of the bootstrap template only for a MachineSet that names none, so they come along.
 func liftedChecks(l limit) []v1alpha1.Check {
 	set := l.set
-	if set != l.source || set == set.Pool.Target() || !slices.Contains(BuiltInFailures(set), v1alpha1.ControlPlaneVersionSkew) {
+	poolWaits := set == l.source && set != set.Pool.Target()
+	if !poolWaits && set.Pool.Cluster.ControlPlane.PausedWith == "" {
 		return nil
 	}
-	lifted := []v1alpha1.Check{v1alpha1.ControlPlaneVersionSkew}
+	lifted := BuiltInFailures(set)
+	if len(lifted) == 0 || slices.ContainsFunc(builtInFailures(set.Facts()), func(c v1alpha1.Check) bool { return !poolWaits || c != v1alpha1.ControlPlaneVersionSkew }) {
+		return nil
+	}
 	if owned.OwnersSkip(set.Object) == "" {
 		lifted = append(lifted, set.TemplateSkip().Checks...)
 	}

@@ -148,7 +148,7 @@ func TestAPreUpgradeHookWaitsForThePoolsTurnUnlessThePoolLacksAMachine(t *testin
 	w, p := waiting()
 	w.Hook("approval", v1alpha1.PreUpgrade).Spec.Job = nil
 	ready := func() bool { return hook.PoolFacts(p.Read(), true).Pool.Ready }
-	g.Expect(rollout.Gather(w.Read()).Members[0]).To(And(HaveField("AwaitsApproval", true), HaveField("Held", false)))
+	g.Expect(rollout.Gather(w.Read()).Members[1]).To(And(HaveField("AwaitsApproval", true), HaveField("Held", false)))
 	g.Expect(ready()).To(BeFalse())
 	record(p, rollout.Change{Approving: true})
 	g.Expect(ready()).To(BeTrue())
@@ -181,9 +181,9 @@ func TestAScheduleHookFailsAMachineOnlyUnderBlock(t *testing.T) {
 	w, p := waiting()
 	m, run := surge(p), &preflight.Run{Point: v1alpha1.PreSchedule, Hook: "h", Started: fixture.Now, Outcome: preflight.TimedOut}
 	m.Annotations[v1alpha1.HookRunsAnnotation] = preflight.Runs{run}.String()
-	g.Expect(rollout.Gather(w.Read()).Members[0].Unhealthy).To(BeEmpty())
+	g.Expect(rollout.Gather(w.Read()).Members[1].Unhealthy).To(BeEmpty())
 	m.Annotations[run.Annotation()] = v1alpha1.HookOwner
-	g.Expect(rollout.Gather(w.Read()).Members[0].Unhealthy).To(ConsistOf(And(HaveField("Name", m.Name), HaveField("Failed", true))))
+	g.Expect(rollout.Gather(w.Read()).Members[1].Unhealthy).To(ConsistOf(And(HaveField("Name", m.Name), HaveField("Failed", true))))
 }
 
 func TestAReportIsNotDoneOnTheWordOfAnOldCondition(t *testing.T) {
@@ -192,7 +192,7 @@ func TestAReportIsNotDoneOnTheWordOfAnOldCondition(t *testing.T) {
 	report := func() rollout.Report { return rollout.ReportOn([]*observe.Cluster{w.Read()}) }
 	fixture.SetCondition(p.MD, v1alpha1.RolloutAdmittedCondition, metav1.ConditionTrue, v1alpha1.UpToDateReason, "")
 	g.Expect(report().Done).To(BeFalse())
-	g.Expect(report().Policies[0].Stages[0].Pools).To(ConsistOf(HaveField("Reason", rollout.UnreportedReason)))
+	g.Expect(report().Policies[0].Stages[1].Pools).To(ConsistOf(HaveField("Reason", rollout.UnreportedReason)))
 	record(p, rollout.Change{Halted: true, Halt: &rollout.RecordedHalt{}})
 	fixture.SetCondition(p.MD, v1alpha1.RolloutAdmittedCondition, metav1.ConditionFalse, v1alpha1.HaltedReason, "")
 	g.Expect(report().Halted).To(BeTrue())
@@ -266,14 +266,14 @@ func TestAPoolThatCanUseNeitherTemplateIsHeld(t *testing.T) {
 	record(p, rollout.Change{Halt: &rollout.RecordedHalt{}})
 	g.Expect(hold.JudgeScaleUp(p.Read()).Refusal).To(ContainSubstring("is halted"))
 	g.Expect(hold.JudgeCreation(p.ReadSet(1)).Refusal).To(ContainSubstring("is halted"))
-	g.Expect(rollout.Gather(w.Read()).Members[0].WayOut).To(HavePrefix("Do not revert the version"))
+	g.Expect(rollout.Gather(w.Read()).Members[1].WayOut).To(HavePrefix("Do not revert the version"))
 }
 
 func TestASpotInstanceThatIsTakenAwayIsNoFailure(t *testing.T) {
 	w, p := waiting()
 	m := surge(p)
 	fixture.MarkUnhealthy(m)
-	NewWithT(t).Expect(rollout.Gather(w.Read()).Members[0].Unhealthy).To(HaveLen(1))
+	NewWithT(t).Expect(rollout.Gather(w.Read()).Members[1].Unhealthy).To(HaveLen(1))
 	fixture.SetCondition(m, clusterv1.MachineHealthCheckSucceededCondition, metav1.ConditionFalse, clusterv1.MachineHealthCheckNodeDeletedReason, "")
-	NewWithT(t).Expect(rollout.Gather(w.Read()).Members[0].Unhealthy).To(BeEmpty())
+	NewWithT(t).Expect(rollout.Gather(w.Read()).Members[1].Unhealthy).To(BeEmpty())
 }

@@ -72,7 +72,10 @@ func trim(obj client.Object) {
 		variables := cluster.Spec.Topology.Variables
 		defer func() { cluster.Spec.Topology.Variables = variables }()
 	}
-	observe.Trim(obj)
+	// A check reads more of a class than the manager does.
+	if _, isClass := obj.(*clusterv1.ClusterClass); !isClass {
+		observe.Trim(obj)
+	}
 }
 
 func decodeKind(u *unstructured.Unstructured, fleetNamespace string) (client.Object, error) {

@@ -31,6 +31,8 @@ type Cluster struct {
 	ControlPlane preflight.ControlPlane
 	// ControlPlaneObject is nil unless that was read.
 	ControlPlaneObject *unstructured.Unstructured
+	// ControlPlaneMachines are those of its Machines that belong to no pool.
+	ControlPlaneMachines []*clusterv1.Machine
 	// Unwatched says that a provider's object could not be read for a cause, such as a missing
 	// permission, whose end no watch will announce.
 	Unwatched bool
@@ -79,7 +81,9 @@ func (c *Cluster) assemble(deployments []*clusterv1.MachineDeployment, sets []*c
 	for _, m := range machines {
 		if set := setsByName[OwnerName(m)]; set != nil {
 			set.Machines = append(set.Machines, m)
-		} else if !metav1.HasLabel(m.ObjectMeta, clusterv1.MachineControlPlaneLabel) {
+		} else if metav1.HasLabel(m.ObjectMeta, clusterv1.MachineControlPlaneLabel) {
+			c.ControlPlaneMachines = append(c.ControlPlaneMachines, m)
+		} else {
 			c.MachinesWithoutPool = append(c.MachinesWithoutPool, m)
 		}
 	}

@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,8 +9,10 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/cluster-api/util/annotations"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
@@ -46,11 +49,58 @@ func (r Reader) readControlPlane(ctx context.Context, c *Cluster) error {
 	if err == nil && !r.Declared && cp.Desired != "" && len(cp.Running) == 0 {
 		cp.Progress = progressOf(obj, c.hasReadyWorker())
 	}
+	if err == nil && !r.Declared {
+		c.readWait()
+	}
 	if cause, ok := errors.AsType[unreadable](err); ok {
 		cp.Problem = string(cause)
 		return nil
 	}
 	return err
+}
+
+// readWait has a control plane that waits for its turn judged by what it runs. The status of a paused one stands still.
+func (c *Cluster) readWait() {
+	cp := &c.ControlPlane
+	runs, paused := PausedAt(c.ControlPlaneObject)
+	if paused = paused && annotations.HasPaused(c.ControlPlaneObject); !paused && !metav1.HasAnnotation(c.Object.ObjectMeta, v1alpha1.BeforeUpgradeAnnotation) {
+		return
+	}
+	cp.Waits, cp.Next = true, cmp.Or(c.Object.Spec.Topology.Version, cp.Desired)
+	if paused {
+		cp.PausedWith, cp.Desired = cp.Desired, cmp.Or(runs.Version, cp.Desired)
+	}
+	if paused && cp.Progress != nil {
+		cp.Progress.Busy = ""
+	}
+}
+
+// ControlPlaneRolls reports whether the control plane is replacing Machines, or upgrading without any.
+func (c *Cluster) ControlPlaneRolls() bool {
+	cp := c.ControlPlane
+	if span, err := cp.Span(); err != nil || span.Upgrading() {
+		return err == nil
+	}
+	return cp.Progress != nil && cp.Progress.Busy != "" || c.ControlPlaneObject != nil && cp.PausedWith == "" && len(rolloutConditions(c.ControlPlaneObject)) > 0
+}
+
+// ControlPlaneLags reports whether the control plane's status is from before the last edit of its spec.
+func (c *Cluster) ControlPlaneLags() bool {
+	observed, _, _ := unstructured.NestedInt64(c.ControlPlaneObject.Object, "status", "observedGeneration")
+	return observed > 0 && observed < c.ControlPlaneObject.GetGeneration()
+}
+
+// rolloutConditions returns those that show a rollout, by the present contract or the last, without what changes as it goes on.
+func rolloutConditions(cp *unstructured.Unstructured) (found []any) {
+	field, _, _ := unstructured.NestedFieldNoCopy(cp.Object, "status", "conditions")
+	list, _ := field.([]any)
+	for _, entry := range list {
+		condition, _ := entry.(map[string]any)
+		if name, status := condition["type"], condition["status"]; name == "RollingOut" && status == "True" || name == "MachinesSpecUpToDate" && status == "False" {
+			found = append(found, map[string]any{"type": name, "status": status})
+		}
+	}
+	return found
 }
 
 func runningVersions(cp *unstructured.Unstructured) ([]string, error) {

@@ -1,12 +1,14 @@
 package observe
 
 import (
+	"slices"
 	"strings"
 
 	"k8s.io/utils/ptr"
 	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/labels"
+	"sigs.k8s.io/cluster-api/util/labels/format"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
@@ -32,7 +34,33 @@ func (p MachinePool) Managed() bool {
 	return p.Cluster.Object.Spec.Topology.IsDefined() && labels.IsTopologyOwned(p.Object)
 }
 
-// Deferred reports whether the topology is told to keep new versions from it.
+// Entry returns a managed pool's entry in the topology of some version of its Cluster, or an empty one.
+func (p MachinePool) Entry(cluster *clusterv1.Cluster) *clusterv1.MachinePoolTopology {
+	entries := cluster.Spec.Topology.Workers.MachinePools
+	for i := range entries {
+		if p.Managed() && entries[i].Name == p.Object.Labels[clusterv1.ClusterTopologyMachinePoolNameLabel] {
+			return &entries[i]
+		}
+	}
+	return &clusterv1.MachinePoolTopology{}
+}
+
+// Behind reports whether a managed pool has yet to receive the topology's version.
+func (p MachinePool) Behind() bool {
+	return p.Managed() && !preflight.SameVersion(p.Version(), p.Cluster.Object.Spec.Topology.Version)
+}
+
+// Upgrading reports whether it runs another version than that in its template.
+func (p MachinePool) Upgrading() bool {
+	return slices.ContainsFunc(p.Object.Status.Versions, func(running clusterv1.StatusVersion) bool {
+		return !preflight.SameVersion(running.Version, p.Version())
+	}) ||
+		slices.ContainsFunc(p.Cluster.MachinesWithoutPool, func(m *clusterv1.Machine) bool {
+			return format.MustEqualValue(p.Object.Name, m.Labels[clusterv1.MachinePoolNameLabel]) && KubeletVersion(m) != "" && !preflight.SameVersion(KubeletVersion(m), p.Version())
+		})
+}
+
+// Deferred reports whether its owner has told the topology to keep new versions from it.
 func (p MachinePool) Deferred() bool {
 	for _, entry := range p.Cluster.Object.Spec.Topology.Workers.MachinePools {
 		if deferred, decided := defers(entry.Metadata, entry.Name == p.Object.Labels[clusterv1.ClusterTopologyMachinePoolNameLabel]); decided {

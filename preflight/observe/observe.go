@@ -108,7 +108,7 @@ func (r Reader) Cluster(ctx context.Context, key client.ObjectKey, newer ...clie
 	c.assemble(sorted(deployments.Items, newer), sorted(sets.Items, newer), sorted(machines.Items, nil))
 
 	// With every gate off, only traces are removed. A control plane has some only while its Cluster does.
-	if r.Gates == (feature.Gates{}) && !owned.Enforced(c.Object) {
+	if r.Gates == (feature.Gates{}) && len(owned.Found(c.Object)) == 0 {
 		return c, nil
 	}
 	if err := r.readControlPlane(ctx, c); err != nil {

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/owned"
 )
 
 // Pool is a MachineDeployment, or a MachineSet that none owns.
@@ -169,7 +170,7 @@ func (p *Pool) Deferred() bool {
 // defers reads one topology entry, on the way down the list to a pool's own.
 func defers(entry clusterv1.ObjectMeta, own bool) (deferred, decided bool) {
 	_, holdsSequence := entry.Annotations[clusterv1.ClusterTopologyHoldUpgradeSequenceAnnotation]
-	_, defersOwn := entry.Annotations[clusterv1.ClusterTopologyDeferUpgradeAnnotation]
+	defersOwn := owned.ByUser(entry.Annotations, clusterv1.ClusterTopologyDeferUpgradeAnnotation)
 	return holdsSequence || own && defersOwn, holdsSequence || own
 }
 

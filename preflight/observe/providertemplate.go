@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -79,7 +80,7 @@ func (s *Set) MissingTemplate() string {
 	return ""
 }
 
-// contentKey is the annotation in which the cache keeps a digest of the spec of a topology's template. It is never stored.
+// contentKey is the annotation in which the cache keeps a digest of the spec of a topology's template, or of a control plane. It is never stored.
 const contentKey = v1alpha1.Group + "/content"
 
 // contentOf returns a digest of a template's spec, or "" if no topology owns it.
@@ -116,11 +117,31 @@ func (p *Pool) Twin() *Set {
 	return nil
 }
 
-// RegistersTainted reports whether a provider's template names Cluster API's uninitialized taint,
-// wherever that provider keeps taints.
+// controlPlaneVersion is how a kubeadm bootstrap file asks for the version in the control plane's spec.
+const controlPlaneVersion = ".controlPlane.version"
+
+// mentionsOf returns the texts that we look for in a template, wherever its provider keeps such things.
+func mentionsOf(template *unstructured.Unstructured) []string {
+	if template == nil || !strings.HasSuffix(template.GetKind(), clusterv1.TemplateSuffix) {
+		return nil
+	}
+	spec, _ := json.Marshal(template.Object["spec"]) // It was decoded from JSON.
+	return slices.DeleteFunc([]string{clusterv1.NodeUninitializedTaint.Key, controlPlaneVersion}, func(text string) bool { return !bytes.Contains(spec, []byte(text)) })
+}
+
+// RegistersTainted reports whether a provider's template names Cluster API's uninitialized taint.
 func RegistersTainted(template *unstructured.Unstructured) bool {
-	spec, err := json.Marshal(template.Object["spec"])
-	return err == nil && strings.HasSuffix(template.GetKind(), clusterv1.TemplateSuffix) && bytes.Contains(spec, []byte(clusterv1.NodeUninitializedTaint.Key))
+	return slices.Contains(mentionsOf(template), clusterv1.NodeUninitializedTaint.Key)
+}
+
+// BootstrapsFromControlPlaneVersion reports whether a pool's new Machines are given the version in the control plane's spec.
+func (c *Cluster) BootstrapsFromControlPlaneVersion() bool {
+	for _, template := range c.templates {
+		if slices.Contains(mentionsOf(template.object), controlPlaneVersion) {
+			return true
+		}
+	}
+	return false
 }
 
 // RegistersOpen reports whether the pool's new Nodes are known to take Pods from when they register

@@ -131,14 +131,7 @@ func OverrideOf(o *v1alpha1.PreflightOverride) preflight.Override {
 }
 
 // Overrides returns those that are in force for the pool.
-func (p *Pool) Overrides() (overrides []preflight.Override) {
-	for _, o := range p.Cluster.Overrides {
-		if o.Pool == "" || o.Pool == p.Object.GetName() {
-			overrides = append(overrides, o)
-		}
-	}
-	return overrides
-}
+func (p *Pool) Overrides() []preflight.Override { return p.Cluster.OverridesOf(p.Object.GetName()) }
 
 // Until returns when the first of the cluster's overrides ends, or zero.
 func (c *Cluster) Until() (first time.Time) {

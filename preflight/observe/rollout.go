@@ -7,6 +7,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/preflight"
 )
 
 // RolloutPolicies returns the policies whose consent the pool needs, by name.
@@ -27,9 +28,7 @@ func (p *Pool) Rolls() bool { return p.Deployment != nil && !p.OnDelete() && !p.
 func (p *Pool) Governed() bool { return p.Rolls() && p.Recorded() || p.Selected() }
 
 // Recorded reports whether the scheduler has a record on the pool.
-func (p *Pool) Recorded() bool {
-	return p.Cluster.options.Gates.Rollouts && p.Deployment != nil && metav1.HasAnnotation(p.Deployment.ObjectMeta, v1alpha1.RolloutAnnotation)
-}
+func (p *Pool) Recorded() bool { return p.Deployment != nil && p.Cluster.recorded(p.Deployment) }
 
 // Selected reports whether a policy selects the pool, or a pause has stopped its rollout. The pools of a topology are selected together,
 // since the scheduler takes over their order.
@@ -63,4 +62,40 @@ func (p *Pool) EntryIndex() int {
 func (p *Pool) Outdated() bool {
 	staged := p.Staged()
 	return slices.ContainsFunc(p.Sets, func(s *Set) bool { return s != staged && (len(s.Machines) > 0 || s.Size().Replicas > 0) })
+}
+
+// RolloutPolicies returns the policies whose consent the MachinePool needs.
+func (p MachinePool) RolloutPolicies() []*v1alpha1.RolloutPolicy {
+	return slices.DeleteFunc(slices.Clone(p.Cluster.RolloutPolicies), func(policy *v1alpha1.RolloutPolicy) bool {
+		return Deleting(p.Object) || Deleting(p.Cluster.Object) || !policy.Spec.SelectsPool(p.Object.Labels)
+	})
+}
+
+// Governed reports whether the scheduler has a say in the MachinePool.
+func (p MachinePool) Governed() bool {
+	return len(p.RolloutPolicies()) > 0 || p.Cluster.recorded(p.Object)
+}
+
+// ControlPlanePolicies returns the policies whose consent the control plane needs. One that is still provisioning needs none, and one
+// that is made of pools is governed through those.
+func (c *Cluster) ControlPlanePolicies() []*v1alpha1.RolloutPolicy {
+	cp := &c.ControlPlane
+	return slices.DeleteFunc(slices.Clone(c.RolloutPolicies), func(policy *v1alpha1.RolloutPolicy) bool {
+		return !cp.Initialized && !cp.Waits && !c.recorded(c.Object) || cp.MadeOfPools || Deleting(c.Object) || !policy.Spec.GovernsControlPlanes()
+	})
+}
+
+// ControlPlaneGoverned reports whether the scheduler has a say in the control plane.
+func (c *Cluster) ControlPlaneGoverned() bool {
+	return c.ControlPlane.Desired != "" && len(c.ControlPlanePolicies()) > 0 || c.recorded(c.Object)
+}
+
+func (c *Cluster) recorded(member metav1.Object) bool {
+	_, has := member.GetAnnotations()[v1alpha1.RolloutAnnotation]
+	return has && c.options.Gates.Rollouts
+}
+
+// OverridesOf returns those that are in force for the pool or the control plane of some name.
+func (c *Cluster) OverridesOf(name string) []preflight.Override {
+	return slices.DeleteFunc(slices.Clone(c.Overrides), func(o preflight.Override) bool { return o.Pool != "" && o.Pool != name })
 }

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/cluster-api/util/annotations"
 	"sigs.k8s.io/cluster-api/util/conditions"
 
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
 )
 
@@ -45,7 +46,9 @@ func (c *Cluster) upgradeStoppedBy() (cause string, commands []string) {
 		return "the Cluster's annotation " + annotation.Key, []string{annotation.Removal()}
 	}
 	// These stop an upgrade only before its first step, from which on AfterClusterUpgrade is pending.
-	found := AnnotationsWithPrefix(c.Object, clusterv1.BeforeClusterUpgradeHookAnnotationPrefix)
+	found := slices.DeleteFunc(AnnotationsWithPrefix(c.Object, clusterv1.BeforeClusterUpgradeHookAnnotationPrefix), func(a preflight.Annotation) bool {
+		return a.Key == v1alpha1.BeforeUpgradeAnnotation
+	})
 	if len(found) > 0 && !strings.Contains(c.Object.Annotations[runtimev1.PendingHooksAnnotation], "AfterClusterUpgrade") {
 		var keys []string
 		for _, annotation := range found {
@@ -54,7 +57,7 @@ func (c *Cluster) upgradeStoppedBy() (cause string, commands []string) {
 		return "the Cluster's lifecycle hook " + preflight.List(keys, ", "), commands
 	}
 	message := conditions.GetMessage(c.Object, clusterv1.ClusterTopologyReconciledCondition)
-	if hooks := upgradeHook.FindAllString(blockingHooks.FindString(message), -1); len(hooks) > 0 {
+	if hooks := upgradeHook.FindAllString(blockingHooks.FindString(message), -1); len(hooks) > 0 && !strings.Contains(message, v1alpha1.BeforeUpgradeAnnotation) {
 		slices.Sort(hooks)
 		return "the lifecycle hook " + strings.Join(slices.Compact(hooks), ", ") + " (see the Cluster's TopologyReconciled condition)", nil
 	}

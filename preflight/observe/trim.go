@@ -44,7 +44,7 @@ func Trim(obj client.Object) {
 		trimMachineSet(o)
 	case *clusterv1.MachinePool:
 		o.Spec = clusterv1.MachinePoolSpec{ClusterName: o.Spec.ClusterName, Replicas: o.Spec.Replicas, Template: o.Spec.Template}
-		o.Status = clusterv1.MachinePoolStatus{Versions: o.Status.Versions, Conditions: keepConditions(o.Status.Conditions)}
+		o.Status = clusterv1.MachinePoolStatus{Versions: o.Status.Versions, ReadyReplicas: o.Status.ReadyReplicas, Conditions: keepConditions(o.Status.Conditions)}
 	case *clusterv1.Machine:
 		trimMachine(o)
 	case *batchv1.Job:
@@ -115,7 +115,8 @@ func trimMachine(m *clusterv1.Machine) {
 		also = append(also, clusterv1.MachineDeletingCondition)
 	}
 	status := clusterv1.MachineStatus{
-		NodeRef: m.Status.NodeRef, ObservedGeneration: m.Status.ObservedGeneration, Conditions: keepConditions(m.Status.Conditions, also...),
+		NodeRef: m.Status.NodeRef, CertificatesExpiryDate: m.Status.CertificatesExpiryDate, ObservedGeneration: m.Status.ObservedGeneration,
+		Conditions: keepConditions(m.Status.Conditions, also...),
 	}
 	// Why a Machine is not available changes with each step of its start, and nothing reads that.
 	if available := meta.FindStatusCondition(status.Conditions, clusterv1.MachineAvailableCondition); available != nil {
@@ -130,8 +131,12 @@ func trimMachine(m *clusterv1.Machine) {
 // trimProvider keeps a control plane's versions, whatever their type: a wrong one is to be reported.
 // The other signs of an upgrade change often, and are kept only where they are all that there is.
 func trimProvider(u *unstructured.Unstructured) {
-	tainted := RegistersTainted(u)
-	if content := contentOf(u); content != "" {
+	mentioned, rolling := mentionsOf(u), rolloutConditions(u)
+	content := contentOf(u)
+	if !strings.HasSuffix(u.GetKind(), clusterv1.TemplateSuffix) {
+		content = SpecOf(u).String()
+	}
+	if content != "" {
 		u.SetAnnotations(labels.Merge(u.GetAnnotations(), labels.Set{contentKey: content}))
 	}
 	version, _, _ := unstructured.NestedString(u.Object, "status", "version")
@@ -141,13 +146,15 @@ func trimProvider(u *unstructured.Unstructured) {
 	for name, value := range u.Object {
 		if fields, ok := value.(map[string]any); ok && name != "metadata" {
 			u.Object[name] = filter(fields, func(key string) bool {
-				return key == "version" || key == "versions" || version == "" && (key == "ready" || key == "observedGeneration" || key == "conditions")
+				return key == "version" || key == "versions" || key == "observedGeneration" || version == "" && (key == "ready" || key == "conditions")
 			})
 		}
 	}
-	// Providers keep their taints in many places. Of a bootstrap template, only this one's name stays.
-	if tainted {
-		u.Object["spec"] = map[string]any{"taint": clusterv1.NodeUninitializedTaint.Key}
+	if version != "" && len(rolling) > 0 {
+		u.Object["status"].(map[string]any)["conditions"] = rolling
+	}
+	if len(mentioned) > 0 {
+		u.Object["spec"] = map[string]any{"mentions": strings.Join(mentioned, " ")}
 	}
 }
 

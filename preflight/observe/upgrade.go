@@ -150,3 +150,9 @@ func (s *Set) rollout() (r preflight.Rollout) {
 	}
 	return r
 }
+
+// Forces reports whether an annotation admits the upgrade to a version whatever stands in its way.
+func (c *Cluster) Forces(to preflight.Version) bool {
+	return preflight.SameVersion(c.Object.Annotations[v1alpha1.ForceUpgradeAnnotation], to.String()) ||
+		preflight.SameVersion(c.ControlPlane.ForcedTo, to.String())
+}

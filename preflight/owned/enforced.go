@@ -20,6 +20,11 @@ func SetEnforced(obj metav1.Object, enforced bool) {
 	}
 }
 
+// EnforceSpec has other edits of a control plane wait too.
+func EnforceSpec(cp metav1.Object) {
+	cp.SetAnnotations(labels.Merge(cp.GetAnnotations(), labels.Set{v1alpha1.EnforcedAnnotation: v1alpha1.EnforcedSpec}))
+}
+
 // Enforced reports whether an object has that annotation.
 func Enforced(obj metav1.Object) bool {
 	_, enforced := obj.GetAnnotations()[v1alpha1.EnforcedAnnotation]

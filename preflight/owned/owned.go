@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/component-base/featuregate"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
@@ -51,7 +52,8 @@ const (
 	either  = holds + " or " + rollouts
 	several = upgrades + ", " + either
 
-	pools = "MachineSet, MachineDeployment"
+	pools   = "MachineSet, MachineDeployment"
+	members = "MachineDeployment, MachinePool, Cluster"
 )
 
 // All is the list.
@@ -94,10 +96,12 @@ var All = []Item{
 	{hooks, ReadinessGate, v1alpha1.LifecycleHooksSucceededCondition, "Machine", "during `PreSchedule` and `PostSchedule` hooks"},
 	{hooks, Condition, v1alpha1.LifecycleHooksSucceededCondition, "Machine, pool", "True: `Succeeded`. False: `Waiting`, `JobCannotStart`, `HookFailed`, `HookTimedOut`"},
 
-	{rollouts, Annotation, v1alpha1.RolloutAnnotation, "MachineDeployment", "the scheduler's record, a JSON object. Scripts may read `template`, `from`, `revert`, `granted`, `until`, `approving`, `started`, `ended`, `failures`, `halted` and `resumed`"},
-	{rollouts, Annotation, v1alpha1.ResumeRolloutAnnotation, "MachineDeployment", "set by you, and removed once its halt has ended"},
+	{rollouts, Annotation, v1alpha1.RolloutAnnotation, members, "the scheduler's record, a JSON object. Scripts may read `template`, `from`, `revert`, `granted`, `until`, `approving`, `started`, `ended`, `failures`, `halted` and `resumed`"},
+	{rollouts, Annotation, v1alpha1.ResumeRolloutAnnotation, members, "set by you, and removed once its halt has ended"},
 	{rollouts, Annotation, v1alpha1.UpgradeConcurrencyAnnotation, "Cluster", "while we have raised `" + concurrency + "`: your own value, or `unset`"},
-	{rollouts, Condition, v1alpha1.RolloutAdmittedCondition, "MachineDeployment", "True: `UpToDate`, `Rolling`, `Soaking`. False: [what it waits for](rollouts.md#status)"},
+	{rollouts, Annotation, v1alpha1.PausedAtAnnotation, "control plane", "while it [waits for its turn](control-planes.md), what it runs. It is then paused, with the value `" + v1alpha1.RolloutOwner + "`"},
+	{rollouts, Annotation, v1alpha1.BeforeUpgradeAnnotation, "Cluster", "while its topology's version waits, the version that runs. `" + clusterv1.ClusterTopologyUpgradeStepAnnotation + "` then has the same"},
+	{rollouts, Condition, v1alpha1.RolloutAdmittedCondition, members, "True: `UpToDate`, `Rolling`, `Soaking`. False: [what it waits for](rollouts.md#status)"},
 }
 
 // names returns the names of the items of a kind that some gates set, or that any does if none is given.
@@ -141,6 +145,15 @@ func Erase(obj metav1.Object, gates ...featuregate.Feature) {
 	case *clusterv1.Cluster:
 		if len(gates) == 0 || slices.Contains(gates, rollouts) {
 			RaiseConcurrency(o, false)
+			DelayUpgrade(o, "")
+			SkipVersionCheck(o, false)
+			for i := range o.Spec.Topology.Workers.MachinePools {
+				DeferUpgrade(&o.Spec.Topology.Workers.MachinePools[i], false)
+			}
+		}
+	case *unstructured.Unstructured:
+		if len(gates) == 0 || slices.Contains(gates, rollouts) {
+			PauseControlPlane(o, "")
 		}
 	case *clusterv1.MachineSet:
 		if len(gates) == 0 {

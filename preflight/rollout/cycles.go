@@ -89,9 +89,18 @@ func (s *schedule) breakCycles() {
 	w := newWaits(s.candidates, (*candidate).unfinished, func(t *candidate) bool { return t.Outdated && t.record.Halt == nil && !t.Paused })
 	for _, p := range s.policies {
 		for _, stage := range p.clusterStages {
-			for _, c := range stage.upgrading {
-				w.link(waiter{stage: stage}, waiter{cluster: c})
+			for _, c := range stage.clusters {
+				if c.Upgrading {
+					w.link(waiter{stage: stage}, waiter{cluster: c})
+				}
 			}
+		}
+	}
+	followers := sets.New[*candidate]()
+	for _, c := range s.candidates {
+		if cp := c.cluster.controlPlane; c.unfinished() && cp != nil && cp.waits() && c.followsControlPlane() {
+			w.link(waiter{pool: c}, waiter{pool: cp})
+			followers.Insert(c)
 		}
 	}
 	for _, cycle := range w.cycles() {
@@ -99,7 +108,7 @@ func (s *schedule) breakCycles() {
 		inside, stuck := sets.New(cycle...), true
 		for _, member := range cycle {
 			n := member.(*node)
-			if n.pool != nil {
+			if n.pool != nil && !followers.Has(n.pool) {
 				pools = append(pools, n.pool)
 			}
 			stuck = stuck && (n.stage == nil || !n.stage.soaking)
@@ -107,7 +116,7 @@ func (s *schedule) breakCycles() {
 				stuck = stuck && (inside.Has(next) || w.idle(next.(*node)))
 			}
 		}
-		if stuck {
+		if stuck && len(pools) > 0 {
 			slices.SortFunc(pools, func(a, b *candidate) int {
 				return cmp.Or(byKey(a.cluster.Cluster, b.cluster.Cluster), cmp.Compare(a.Name, b.Name))
 			})
@@ -131,7 +140,7 @@ func (s *schedule) disagreements() map[*policy]string {
 			if n := member.(*node); n.stage != nil {
 				policies.Insert(n.stage.policy)
 				names.Insert(n.stage.policy.Name)
-			} else if n.pool != nil {
+			} else if n.pool != nil && !n.pool.IsControlPlane() {
 				pools.Insert(n.pool.cluster.Key.Namespace + "/" + n.pool.Name)
 			}
 		}

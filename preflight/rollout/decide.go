@@ -22,14 +22,15 @@ func (s *schedule) decide(c *candidate) {
 	switch {
 	case c.released():
 		c.say(v1alpha1.UpToDateReason, "")
+	case s.decideUnstoppable(c):
 	// It need not be admitted, but its failures count and its stage soaks as usual.
-	case c.Override != nil && !r.outranks(c.Override) && c.Outdated && !c.Paused:
+	case c.overridden() && c.Outdated && !c.Paused:
 		c.say(v1alpha1.RollingReason, "It rolls out of turn, under %s", c.Override)
 		r.Started, r.Granted = cmp.Or(r.Started, stamp(s.now)), false
 	case r.Halt != nil && (len(c.missing) == 0 || !c.Outdated):
 		s.sayHalted(c)
 	case c.idle() && c.Paused && c.hasChange() || c.Paused && c.Outdated:
-		c.say(v1alpha1.PausedReason, "It is paused, and %s. To let it roll: %s", c.delays(), c.Resume())
+		c.say(v1alpha1.PausedReason, "It is paused, and %s. To let it roll: %s", c.delays(), c.unpause())
 	case c.Outdated:
 		s.admit(c)
 	case c.Intended != "":
@@ -50,15 +51,35 @@ func (s *schedule) decide(c *candidate) {
 	if !r.Granted {
 		r.Until = time.Time{}
 	}
-	if c.reason == v1alpha1.RollingReason && c.Slow.What != "" {
-		c.say(v1alpha1.StalledReason, "It may roll, but %s. This does not halt the run", c.Slow.What)
+	if c.reason == v1alpha1.RollingReason && c.stalled != "" {
+		c.say(v1alpha1.StalledReason, "It may roll, but %s. This does not halt the run", c.stalled)
 	}
+}
+
+func (c *candidate) overridden() bool { return c.Override != nil && !c.record.outranks(c.Override) }
+
+func (c *candidate) unpause() string {
+	if c.Unstoppable == nil {
+		return c.Resume()
+	}
+	return "remove the annotation by which you have paused or deferred it"
+}
+
+func (c *candidate) grant(now time.Time) {
+	if !c.Record.Granted && !c.ReadOnly && !c.Audited {
+		c.takePlace()
+	}
+	r := &c.record
+	r.Granted, r.Started, r.Until = true, cmp.Or(r.Started, stamp(now)), time.Time{}
 }
 
 // sayHalted lets a change that is newer than the halt settle first, since the rest of a fix may be about to arrive.
 func (s *schedule) sayHalted(c *candidate) {
 	h := c.record.Halt
 	c.say(v1alpha1.HaltedReason, "%s", h.Message)
+	if c.waits() {
+		c.message += ". If that leaves this change as it is, it needs: " + ResumeCommand(c.Ref)
+	}
 	for _, in := range c.placements {
 		if w := delayForSettling(c, in, s.now); w != nil && !c.record.Halted && c.record.Changed.After(h.ChangesUntil.Time) {
 			s.wake(w.ends)
@@ -76,7 +97,7 @@ func (c *candidate) delays() string {
 }
 
 func (c *candidate) sayIntended() {
-	if c.cluster.Upgrading {
+	if c.cluster.Upgrading || c.followsControlPlane() {
 		c.say(v1alpha1.WaitingForControlPlaneReason, "Cluster API gives it the new version once the control plane has that")
 	} else {
 		c.say(v1alpha1.SettlingReason, "Cluster API has yet to pass an edit of the topology or its ClusterClass on to it")
@@ -132,12 +153,7 @@ func (s *schedule) admit(c *candidate) {
 		c.reason, c.message, r.Approving = w.reason, w.message, w.runsHooks
 		return
 	}
-	if !c.Record.Granted && !c.ReadOnly && !c.Audited {
-		for _, in := range c.placements {
-			in.policy.rolling[c.cluster]++
-		}
-	}
-	r.Granted, r.Started, r.Until = true, cmp.Or(r.Started, stamp(s.now)), time.Time{}
+	c.grant(s.now)
 	if r.Revert {
 		c.say(v1alpha1.RollingReason, "It goes back to its earlier template, which needs no turn")
 		return

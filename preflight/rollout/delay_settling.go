@@ -10,7 +10,7 @@ import (
 func delayForSettling(c *candidate, in placement, now time.Time) *wait {
 	settle := in.policy.settle()
 	ends := c.record.Changed.Add(settle)
-	if settle == 0 || c.record.Granted || !now.Before(ends) {
+	if settle == 0 || c.asked() || c.record.Granted || !now.Before(ends) {
 		return nil
 	}
 	return waitf(v1alpha1.SettlingReason, "The change waits until %s, so that %s can put edits that are applied together in order", stamp(ends).Format(time.RFC3339), in.policy).until(ends)

@@ -24,6 +24,9 @@ func delayForStages(c *candidate, in placement, now time.Time) *wait {
 
 // delayForEarlierMinor keeps a member from a minor that an earlier stage does not run yet. Its edit may only be late.
 func delayForEarlierMinor(c *candidate, in placement, _ time.Time) *wait {
+	if c.asked() {
+		return waitForEarlierVersion(c, in)
+	}
 	if len(in.ofClusters.earlier) == 0 || !preflight.CrossesMinor(c.FromVersion, c.Version) {
 		return nil
 	}

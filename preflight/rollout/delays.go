@@ -16,6 +16,7 @@ var delays = []delay{
 	delayForWindow,
 	delayForStages,
 	delayForEarlierMinor,
+	delayForControlPlane,
 	delayForHold,
 	delayForTopology,
 	delayForLimits,

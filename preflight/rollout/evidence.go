@@ -9,8 +9,8 @@ import (
 
 // evidence is what the members of a stage have shown of their change.
 type evidence struct {
-	// proven says that one has passed with it in this run.
-	proven bool
+	// poolPassed and controlPlanePassed say that one has passed with it in this run. Neither shows anything of the other.
+	poolPassed, controlPlanePassed bool
 	// busy says that one has yet to roll, or is halted. obstacle names the first that only a person can help on.
 	busy     bool
 	obstacle string
@@ -49,11 +49,20 @@ func (s *schedule) verify(c *candidate) {
 	}
 }
 
+func (e *evidence) provenFor(c *candidate) *bool {
+	if c.IsControlPlane() {
+		return &e.controlPlanePassed
+	}
+	return &e.poolPassed
+}
+
 // prove notes the stages in which a member has passed.
 func (c *candidate) prove() {
 	for _, in := range c.placements {
 		for _, stage := range in.stages() {
-			stage.proven = stage.proven || c.rolledIn(in.policy) && c.record.Halt == nil && c.record.soaked(stage.soak())
+			if c.rolledIn(in.policy) && c.record.Halt == nil && c.record.soaked(stage.soak()) {
+				*stage.provenFor(c) = true
+			}
 		}
 	}
 }
@@ -73,7 +82,7 @@ func (c *candidate) optOut() {
 	}
 	unharmed := !r.begun() || c.Empty && len(r.Failures) == 0
 	r.OptedOut = r.OptedOut || len(c.missing) == 0 && !slices.ContainsFunc(c.placements, func(in placement) bool {
-		covered := unharmed && in.ofClusters.proven && (in.ofPools.proven || in.ofPools.last)
+		covered := unharmed && *in.ofClusters.provenFor(c) && (*in.ofPools.provenFor(c) || in.ofPools.last)
 		return r.Idle.After(in.policy.run.Started.Time) && !covered
 	})
 }
@@ -101,9 +110,9 @@ func (c *candidate) obstacle() string {
 	case c.cluster.Paused:
 		return fmt.Sprintf("Cluster %s is paused", c.cluster.Key)
 	case c.Empty:
-		return fmt.Sprintf("%s %s/%s has no Machine", c.Kind, c.Namespace, c.Name)
+		return c.describe() + " has no Machine"
 	case c.idle():
-		return fmt.Sprintf("%s %s/%s is paused", c.Kind, c.Namespace, c.Name)
+		return c.describe() + " is paused"
 	}
 	return ""
 }

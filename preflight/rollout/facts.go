@@ -26,17 +26,21 @@ type Cluster struct {
 	Stages []Place
 	// Upgrading says that its control plane is upgrading or about to.
 	Upgrading bool
+	// AwaitsPools says that its topology takes the control plane no further until some pools have rolled.
+	AwaitsPools bool
+	// Version is the oldest that its control plane runs, if that is known.
+	Version string
 	// Minor is the oldest that its control plane runs. It is empty if that states none, and UnknownMinor if it cannot be read.
 	Minor string
 	// Paused says that Cluster API leaves it alone, as in a move.
 	Paused bool
 	// UpgradeConcurrency is how many pools of its topology may take a new version at once.
 	UpgradeConcurrency int
-	// Members are in the order of their names.
+	// Members are its control plane, its MachinePools and its MachineDeployments.
 	Members []*Member
 }
 
-// Place is a stage of a policy. A member that matches no stage has the index after the last.
+// Place is a stage of a policy. A member that matches no stage has the index after the last, and a control plane that before the first.
 type Place struct {
 	Policy *v1alpha1.RolloutPolicy
 	Stage  int
@@ -56,6 +60,9 @@ type Member struct {
 	Selected, Gone bool
 	// Entry is its position in a topology, from 1, or else 0.
 	Entry int
+
+	// Unstoppable is set for one that cannot be stopped once it has begun: a control plane or a MachinePool.
+	Unstoppable *Unstoppable
 
 	// Template is what it is to roll to, and has been since Changed. From is what its oldest Machines run.
 	Template, From observe.Template
@@ -128,6 +135,14 @@ func Gather(c *observe.Cluster) *Cluster {
 	for _, policy := range c.RolloutPolicies {
 		facts.Stages = append(facts.Stages, Place{policy, stageOf(policy.Spec.ClusterStages, c.Object.Labels)})
 	}
+	if c.ControlPlaneGoverned() {
+		facts.Members = append(facts.Members, controlPlaneMember(c))
+	}
+	for _, mp := range c.MachinePools {
+		if pool := c.MachinePool(mp); pool.Governed() {
+			facts.Members = append(facts.Members, machinePoolMember(pool))
+		}
+	}
 	for _, pool := range c.Pools {
 		if pool.Governed() || pool.Recorded() {
 			facts.Members = append(facts.Members, memberOf(pool))
@@ -142,14 +157,15 @@ func Gather(c *observe.Cluster) *Cluster {
 	case err != nil:
 		facts.Minor = preflight.UnknownMinor
 	default:
-		facts.Minor, facts.Upgrading = span.Oldest.MinorString(), upgrading(c, span)
+		facts.Version, facts.Minor = span.Oldest.String(), span.Oldest.MinorString()
+		facts.Upgrading, facts.AwaitsPools = upgrading(c, span), awaitsPools(c)
 	}
 	return facts
 }
 
 func upgrading(c *observe.Cluster, span preflight.Span) bool {
-	cp, version := c.ControlPlane, c.Object.Spec.Topology.Version
-	return span.Upgrading() || cp.Progress != nil && cp.Progress.Busy != "" || version != "" && cp.Desired != "" && !preflight.SameVersion(cp.Desired, version)
+	cp := c.ControlPlane
+	return span.Upgrading() || cp.Progress != nil && cp.Progress.Busy != "" || !cp.Waits && topologyAhead(c)
 }
 
 func stageOf(stages []v1alpha1.Stage, set labels.Set) int {

@@ -63,8 +63,14 @@ func (c *Change) stuck(m *Member) bool {
 	return slices.ContainsFunc(m.Unhealthy, func(u Unhealthy) bool { return !u.Replaced && slices.Contains(c.Failures, u.Name) })
 }
 
+// deadlineFailure is among the failures of a control plane that has not finished in time.
+const deadlineFailure = "(deadline)"
+
 // describeFailures returns words such as "Machine a and hook b failed".
 func describeFailures(failures []string) string {
+	if slices.Contains(failures, deadlineFailure) {
+		return "it got no further within progressDeadlineSeconds"
+	}
 	named := slices.Clone(failures)
 	for i, name := range named {
 		if !strings.HasPrefix(name, hookPrefix) {

@@ -76,8 +76,8 @@ func (s *schedule) findHalts(c *candidate) {
 		}
 	}
 	if r.Halted && (r.Halt == nil || r.Halt.Policy != "") {
-		r.Halt = c.newHalt(v1alpha1.FailedReason, &r.Change, s.now, s.now, fmt.Sprintf("The rollout of %s %s/%s is halted, because %s. %s. To try again as it is: %s",
-			c.Kind, c.Namespace, c.Name, describeFailures(r.Failures), c.WayOut, ResumeCommand(c.Ref)))
+		r.Halt = c.newHalt(v1alpha1.FailedReason, &r.Change, s.now, s.now, fmt.Sprintf("The rollout of %s is halted, because %s. %s. To try again as it is: %s",
+			c.describe(), describeFailures(r.Failures), c.WayOut, ResumeCommand(c.Ref)))
 	}
 	for _, in := range c.placements {
 		switch h := r.Halt; {
@@ -111,7 +111,7 @@ func (s *schedule) findAbandoned(c *candidate) {
 		left := i < 0 && r.Lost.IsZero() || i >= 0 && c.placements[i].position() != place.StagePosition
 		if left || movedOn && change != &r.Change {
 			p.add(c.newHalt(v1alpha1.AbandonedReason, change, change.Started, s.now, fmt.Sprintf(
-				"The run is halted, because %s %s/%s gave up its change before that had passed. %s", c.Kind, c.Namespace, c.Name, p.wayOut())).RunHalt,
+				"The run is halted, because %s gave up its change before that had passed. %s", c.describe(), p.wayOut())).RunHalt,
 				place.StagePosition, change.Changed)
 		}
 	}

@@ -25,7 +25,7 @@ func memberOf(pool *observe.Pool) *Member {
 		Template: observe.TemplateOf(md, c.Now), Version: staged.Version(), Changed: c.Now, Record: RecordOf(md),
 		Outdated: pool.Outdated(), AtOnce: atOnce(md),
 		Paused: pool.RolloutsPaused() || pool.Deferred(), ResumeAsked: metav1.HasAnnotation(md.ObjectMeta, v1alpha1.ResumeRolloutAnnotation),
-		Audited: pool.Audited, Override: overrideOf(pool),
+		Audited: pool.Audited, Override: latestOverride(pool.Overrides()),
 		// The cache is about to show a newer edit of one that may be stale.
 		ReadOnly: pool.ReconcilePaused() || pool.MayBeStale() && !pool.RolloutsPaused(),
 	}
@@ -51,8 +51,8 @@ func atOnce(md *clusterv1.MachineDeployment) int {
 	return int(max(1, mdutil.MaxSurge(*md)+mdutil.MaxUnavailable(*md)))
 }
 
-func overrideOf(pool *observe.Pool) (latest *preflight.Override) {
-	for _, o := range pool.Overrides() {
+func latestOverride(overrides []preflight.Override) (latest *preflight.Override) {
+	for _, o := range overrides {
 		if slices.Contains(o.Checks, v1alpha1.RolloutPolicyCheck) && (latest == nil || o.Since.After(latest.Since)) {
 			latest = &o
 		}

@@ -3,6 +3,7 @@ package rollout
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -95,7 +96,11 @@ func KeptByHalt(set *observe.Set, m *clusterv1.Machine) bool {
 	return record.Halted
 }
 
-// ResumeCommand returns the command that ends a pool's halt.
-func ResumeCommand(pool preflight.Ref) string {
-	return fmt.Sprintf("clusterctl preflight rollout resume -n %s %s", pool.Namespace, pool.Name)
+// ResumeCommand returns the command that ends a member's halt.
+func ResumeCommand(member preflight.Ref) string {
+	name := member.Name
+	if member.Kind != "MachineDeployment" {
+		name = strings.ToLower(member.Kind) + "/" + name
+	}
+	return fmt.Sprintf("clusterctl preflight rollout resume -n %s %s", member.Namespace, name)
 }

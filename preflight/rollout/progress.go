@@ -40,6 +40,9 @@ func progress(m *Member, resumed, now time.Time) (r Record, wake time.Time) {
 	}
 	r.noteIdle(m, now)
 	r.follow(m, now)
+	if r.Version = m.Version; r.pending() {
+		r.FromVersion = cmp.Or(r.FromVersion, m.FromVersion)
+	}
 	if p := r.Previous; p != nil && p.begun() && !p.Doubted && slices.Contains(m.Doubtful, p.Template.Hash()) {
 		r.Previous = new(*p)
 		r.Previous.Doubted, r.Previous.Replaced, r.Previous.Ended, r.Previous.Healthy = true, time.Time{}, time.Time{}, time.Time{}
@@ -60,7 +63,7 @@ func progress(m *Member, resumed, now time.Time) (r Record, wake time.Time) {
 		r.Failed = nil
 	}
 	if r.Revert && !m.Outdated {
-		r.Change = Change{Template: r.Template, From: r.From, Changed: r.Changed, Revert: true, Started: r.Started, Ended: cmp.Or(r.Ended, now), Passed: true}
+		r.Change = Change{Template: r.Template, From: r.From, Version: r.Version, FromVersion: r.FromVersion, Changed: r.Changed, Revert: true, Started: r.Started, Ended: cmp.Or(r.Ended, now), Passed: true}
 	}
 	if !r.pending() || r.Halted {
 		return r, wake
@@ -90,9 +93,11 @@ func (r *Record) follow(m *Member, now time.Time) {
 		}
 		return
 	// A rollout.after that leaves no Machine outdated is no change.
-	case r.Template.Hash() == m.Template.Hash() && !m.Outdated:
+	case r.Template.Hash() == m.Template.Hash() && !m.Outdated, r.joins(m):
 		r.Template = m.Template
 		return
+	case r.Template == "" && m.Unstoppable != nil && !m.Outdated:
+		last = Change{Template: m.Template, Passed: true}
 	case r.Template == "":
 		last = Change{Template: cmp.Or(m.From, m.Template), Passed: true}
 	case r.Previous != nil && r.Started.IsZero():
@@ -104,15 +109,15 @@ func (r *Record) follow(m *Member, now time.Time) {
 		return
 	}
 
-	next := Change{Template: m.Template, From: last.Template.Hash(), Changed: stamp(m.Changed)}
+	next := Change{Template: m.Template, From: last.Template.Hash(), FromVersion: cmp.Or(last.Version, m.FromVersion), Changed: stamp(m.Changed)}
 	switch {
 	case last.Template == m.Template:
 		// Machines of a template that was never recorded have come and gone unseen.
-		next.From, next.Changed, next.Revert = m.From, now, m.Available > 0
+		next.From, next.Changed, next.Revert = m.From, now, m.Available > 0 || m.Unstoppable != nil
 	case reverts(last, m.Template):
 		next.Revert = true
 	case last.pending() && (last.Ended.IsZero() || last.Halted):
-		next.From = last.From
+		next.From, next.FromVersion = last.From, last.FromVersion
 	}
 	// What a topology meant to give it has come.
 	if r.Intended != "" && (m.Intended == "" || m.Intended == r.Intended) {
@@ -170,7 +175,10 @@ func Events(m *Member, after Record) (events []preflight.Event) {
 		events = append(events, preflight.Event{Reason: v1alpha1.RolloutResumedEvent, Message: "The halt was ended by hand"})
 	}
 	if after.Granted && !before.Granted {
-		events = append(events, preflight.Event{Reason: v1alpha1.RolloutStartedEvent, Message: "The pool may replace its Machines"})
+		events = append(events, preflight.Event{Reason: v1alpha1.RolloutStartedEvent, Message: "The " + m.noun() + " may replace its Machines"})
+	}
+	if after.OutOfTurn && !before.OutOfTurn {
+		events = append(events, preflight.Event{Reason: v1alpha1.OutOfTurnEvent, Warning: true, Message: "The " + m.noun() + " has begun to roll before its turn"})
 	}
 	if !after.Ended.IsZero() && before.Ended.IsZero() && !before.Started.IsZero() {
 		events = append(events, preflight.Event{Reason: v1alpha1.RolloutEndedEvent, Message: "Every Machine is up to date and available"})
@@ -179,4 +187,19 @@ func Events(m *Member, after Record) (events []preflight.Event) {
 		events = append(events, preflight.Event{Reason: v1alpha1.RolloutHaltedEvent, Warning: true, Message: after.Halt.Message})
 	}
 	return events
+}
+
+func (m *Member) noun() string {
+	if m.IsControlPlane() {
+		return "control plane"
+	}
+	return "pool"
+}
+
+// describe names a member in a message that others show too.
+func (m *Member) describe() string {
+	if m.IsControlPlane() {
+		return "the control plane of Cluster " + m.Namespace + "/" + m.Name
+	}
+	return m.Kind + " " + m.Namespace + "/" + m.Name
 }

@@ -41,6 +41,9 @@ type Change struct {
 	// Template is the one that all else here is about, and From the one that the member ran before.
 	Template observe.Template `json:"template"`
 	From     observe.Template `json:"from,omitempty"`
+	// Version is the Kubernetes version of the template, and FromVersion the one that the member ran before.
+	Version     string `json:"version,omitempty"`
+	FromVersion string `json:"fromVersion,omitempty"`
 	// Changed is when the change arrived.
 	Changed time.Time `json:"changed,omitzero"`
 	// Revert says that the member is on its way back from a rollout that it had not come through.
@@ -53,6 +56,11 @@ type Change struct {
 	Finishing bool `json:"finishing,omitempty"`
 	// Approving says that its PreUpgrade hooks may run, although it is not admitted.
 	Approving bool `json:"approving,omitempty"`
+	// OutOfTurn says that it has begun although it should have waited.
+	OutOfTurn bool `json:"outOfTurn,omitempty"`
+	// Step is how far an unstoppable member has come, and has been since Stepped.
+	Step    string    `json:"step,omitempty"`
+	Stepped time.Time `json:"stepped,omitzero"`
 
 	// Started is when it was first admitted or had a Machine of the template, Replaced when its last old Machine had gone, and
 	// Ended when the new ones were available. Healthy is when they last were at the end of a soak.

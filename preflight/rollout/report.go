@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/cluster-api/util/conditions"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
@@ -36,7 +37,7 @@ func (r Report) Outstanding() (found []string) {
 		for _, stage := range policy.Stages {
 			for _, p := range stage.Pools {
 				if !p.record.OptedOut {
-					found = append(found, fmt.Sprintf("%s %s/%s is %s (%s)", p.Kind, p.Namespace, p.Name, p.Reason, p.Message))
+					found = append(found, fmt.Sprintf("%s is %s (%s)", p.member.describe(), p.Reason, p.Message))
 				}
 			}
 		}
@@ -65,7 +66,7 @@ type StageProgress struct {
 	order [2]int
 }
 
-// PoolProgress is the progress of one pool.
+// PoolProgress is the progress of one pool, or under its Cluster's name of a control plane. Only a MachineDeployment's Machines are counted.
 type PoolProgress struct {
 	preflight.Ref
 	Cluster string `json:"cluster"`
@@ -76,7 +77,12 @@ type PoolProgress struct {
 	Replicas int32    `json:"replicas"`
 	Failures []string `json:"failures,omitempty"`
 	Halted   bool     `json:"halted,omitempty"`
+	// Version is the one that it is to run.
+	Version string `json:"version,omitempty"`
+	// Object has its record.
+	Object client.Object `json:"-"`
 
+	member *Member
 	record Record
 }
 
@@ -95,12 +101,44 @@ func ProgressOf(pool *observe.Pool) *PoolProgress {
 		return nil
 	}
 	m := memberOf(pool)
-	p := &PoolProgress{Ref: pool.Ref(), Cluster: pool.Cluster.Key.Name, UpToDate: Available(pool.Staged()), Replicas: pool.Replicas()}
-	if m.Intended != "" && !m.Outdated {
-		p.UpToDate = 0
+	p := progressOf(pool.Cluster, m, pool.Deployment)
+	if p.Replicas = pool.Replicas(); m.Intended == "" || m.Outdated {
+		p.UpToDate = Available(pool.Staged())
 	}
-	p.explain(m, pool.Cluster, conditions.Get(pool.Deployment, v1alpha1.RolloutAdmittedCondition))
 	return p
+}
+
+// ControlPlaneProgress returns nil for a control plane that is not governed.
+func ControlPlaneProgress(c *observe.Cluster) *PoolProgress {
+	if !c.ControlPlaneGoverned() {
+		return nil
+	}
+	return progressOf(c, controlPlaneMember(c), c.Object)
+}
+
+// Progress returns that of each member of a cluster.
+func Progress(c *observe.Cluster) []*PoolProgress {
+	all := []*PoolProgress{ControlPlaneProgress(c)}
+	for _, mp := range c.MachinePools {
+		if pool := c.MachinePool(mp); pool.Governed() {
+			all = append(all, progressOf(c, machinePoolMember(pool), mp))
+		}
+	}
+	for _, pool := range c.Pools {
+		all = append(all, ProgressOf(pool))
+	}
+	return slices.DeleteFunc(all, func(p *PoolProgress) bool { return p == nil })
+}
+
+func progressOf(c *observe.Cluster, m *Member, obj conditioned) *PoolProgress {
+	p := &PoolProgress{Ref: m.Ref, Cluster: c.Key.Name, Version: m.Version, Object: obj, member: m.forItsChange()}
+	p.explain(p.member, c, conditions.Get(obj, v1alpha1.RolloutAdmittedCondition))
+	return p
+}
+
+type conditioned interface {
+	client.Object
+	conditions.Getter
 }
 
 // explain trusts the condition only where the member's facts and record agree with it.
@@ -129,7 +167,7 @@ func (p *PoolProgress) explain(m *Member, cluster *observe.Cluster, c *metav1.Co
 func ReportOn(clusters []*observe.Cluster) Report {
 	report, policies := Report{Done: true}, map[preflight.Ref]*PolicyProgress{}
 	for _, c := range clusters {
-		facts := cmp.Or(Gather(c), &Cluster{})
+		facts, members := cmp.Or(Gather(c), &Cluster{}), Progress(c)
 		for _, place := range facts.Stages {
 			// Nothing shows when Cluster API has passed on an edit of a class's patches or variables. It is given the settle time.
 			seen := c.ClassEdited().Add(seconds(settleSeconds(place.Policy)))
@@ -144,9 +182,9 @@ func ReportOn(clusters []*observe.Cluster) Report {
 			if upgrading {
 				policies[ref].Upgrading, report.Done = append(policies[ref].Upgrading, c.Key.String()), false
 			}
-			for _, pool := range c.Pools {
-				if slices.Contains(pool.RolloutPolicies(), place.Policy) {
-					report.add(policies[ref], place, pool)
+			for _, member := range members {
+				if i := slices.IndexFunc(member.member.Stages, func(of Place) bool { return of.Policy == place.Policy }); i >= 0 {
+					report.add(policies[ref], place, member.member.Stages[i].Stage, member)
 				}
 			}
 		}
@@ -172,15 +210,15 @@ func progressOfPolicy(policy *v1alpha1.RolloutPolicy) *PolicyProgress {
 	return p
 }
 
-func (r *Report) add(policy *PolicyProgress, ofCluster Place, pool *observe.Pool) {
+func (r *Report) add(policy *PolicyProgress, ofCluster Place, poolStage int, progress *PoolProgress) {
 	spec := &ofCluster.Policy.Spec
-	order := [2]int{ofCluster.Stage, stageOf(spec.PoolStages, pool.Object.GetLabels())}
+	order := [2]int{ofCluster.Stage, poolStage}
 	i := slices.IndexFunc(policy.Stages, func(s *StageProgress) bool { return s.order == order })
 	if i < 0 {
 		names := v1alpha1.StagePosition{ClusterStage: nameAt(spec.ClusterStages, order[0]), PoolStage: nameAt(spec.PoolStages, order[1])}
 		i, policy.Stages = len(policy.Stages), append(policy.Stages, &StageProgress{StageStatus: v1alpha1.StageStatus{StagePosition: names}, Name: stageName(spec, names), order: order})
 	}
-	stage, progress := policy.Stages[i], ProgressOf(pool)
+	stage := policy.Stages[i]
 	state := count(&stage.StageStatus, progress.Reason, &progress.record)
 	if progress.Reason != v1alpha1.UpToDateReason {
 		stage.Pools = append(stage.Pools, *progress)
@@ -189,7 +227,9 @@ func (r *Report) add(policy *PolicyProgress, ofCluster Place, pool *observe.Pool
 }
 
 func nameAt(stages []v1alpha1.Stage, i int) string {
-	if i < len(stages) {
+	if i == controlPlaneIndex {
+		return v1alpha1.ControlPlaneStage
+	} else if i < len(stages) {
 		return stages[i].Name
 	}
 	return ""
@@ -198,18 +238,29 @@ func nameAt(stages []v1alpha1.Stage, i int) string {
 // Waits says what each policy would have a pool wait for, if it were changed now.
 func Waits(pool *observe.Pool) (waits []string) {
 	for _, policy := range pool.RolloutPolicies() {
-		spec := &policy.Spec
-		text := "It waits for its turn under RolloutPolicy " + policy.Name
-		if stage := stageName(spec, v1alpha1.StagePosition{
-			ClusterStage: nameAt(spec.ClusterStages, stageOf(spec.ClusterStages, pool.Cluster.Object.Labels)),
-			PoolStage:    nameAt(spec.PoolStages, stageOf(spec.PoolStages, pool.Object.GetLabels())),
-		}); stage != "" {
-			text += ", in the stage " + stage
-		}
-		if times, errs := calendar.New(spec); len(errs) == 0 && !times.At(pool.Cluster.Now).Open {
-			text += ", and not before " + times.At(pool.Cluster.Now).Until.Format(time.RFC3339)
-		}
-		waits = append(waits, text)
+		waits = append(waits, describeTurn(pool.Cluster, policy, stageOf(policy.Spec.PoolStages, pool.Object.GetLabels())))
 	}
 	return waits
+}
+
+// ControlPlaneWaits does the same for a control plane.
+func ControlPlaneWaits(c *observe.Cluster) (waits []string) {
+	for _, policy := range c.ControlPlanePolicies() {
+		waits = append(waits, describeTurn(c, policy, controlPlaneIndex))
+	}
+	return waits
+}
+
+func describeTurn(c *observe.Cluster, policy *v1alpha1.RolloutPolicy, poolStage int) string {
+	spec := &policy.Spec
+	text := "It waits for its turn under RolloutPolicy " + policy.Name
+	if stage := stageName(spec, v1alpha1.StagePosition{
+		ClusterStage: nameAt(spec.ClusterStages, stageOf(spec.ClusterStages, c.Object.Labels)), PoolStage: nameAt(spec.PoolStages, poolStage),
+	}); stage != "" {
+		text += ", in the stage " + stage
+	}
+	if times, errs := calendar.New(spec); len(errs) == 0 && !times.At(c.Now).Open {
+		text += ", and not before " + times.At(c.Now).Until.Format(time.RFC3339)
+	}
+	return text
 }

@@ -18,6 +18,16 @@ const arrivalTime = 10 * time.Minute
 // RunName returns the name of one of a policy's runs.
 func RunName(policy string, number int32) string { return fmt.Sprintf("%.240s-%d", policy, number) }
 
+// LastRun returns that of a policy among some runs, or nil.
+func LastRun(runs []v1alpha1.RolloutRun, policy metav1.Object) (last *v1alpha1.RolloutRun) {
+	for i := range runs {
+		if run := &runs[i]; run.Namespace == policy.GetNamespace() && run.Spec.PolicyName == policy.GetName() && (last == nil || run.Spec.Number > last.Spec.Number) {
+			last = run
+		}
+	}
+	return last
+}
+
 // HistoryLimit returns how many runs of a policy are kept.
 func HistoryLimit(p *v1alpha1.RolloutPolicy) int32 {
 	return cmp.Or(p.Spec.HistoryLimit, defaultHistoryLimit)

@@ -6,10 +6,12 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout/calendar"
 )
 
@@ -20,6 +22,23 @@ type Fleet struct {
 	Runs map[client.ObjectKey]*v1alpha1.RolloutRun
 	// Clusters has every one that a policy selects, or that has a member with a record.
 	Clusters []*Cluster
+}
+
+// FleetOf gathers some clusters and their policies. The runs are left for the caller.
+func FleetOf(clusters []*observe.Cluster) Fleet {
+	fleet, seen := Fleet{Runs: map[client.ObjectKey]*v1alpha1.RolloutRun{}}, sets.New[client.ObjectKey]()
+	for _, c := range clusters {
+		if facts := Gather(c); facts != nil {
+			fleet.Clusters = append(fleet.Clusters, facts)
+		}
+		for _, policy := range c.RolloutPolicies {
+			if key := client.ObjectKeyFromObject(policy); !seen.Has(key) {
+				seen.Insert(key)
+				fleet.Policies = append(fleet.Policies, policy)
+			}
+		}
+	}
+	return fleet
 }
 
 // Plan is what Schedule has decided.
@@ -127,26 +146,35 @@ func (s *schedule) addCluster(facts *Cluster) {
 	for i, place := range facts.Stages {
 		p := s.policies[client.ObjectKeyFromObject(place.Policy)]
 		ofClusters[i], ofPools[i] = p.clusterStages[place.Stage], newStages(p, "pool", p.Spec.PoolStages)
-		if facts.Upgrading {
-			ofClusters[i].busy, ofClusters[i].upgrading = true, append(ofClusters[i].upgrading, cluster)
-		}
+		ofClusters[i].busy, ofClusters[i].clusters = ofClusters[i].busy || facts.Upgrading, append(ofClusters[i].clusters, cluster)
 	}
 	for _, m := range facts.Members {
-		c := &candidate{Member: m, cluster: cluster}
+		c := &candidate{Member: m.forItsChange(), cluster: cluster, stalled: m.Slow.What}
 		for _, place := range m.Stages {
 			i := slices.IndexFunc(facts.Stages, func(of Place) bool { return of.Policy == place.Policy })
 			p := ofClusters[i].policy
-			c.placements, p.candidates = append(c.placements, placement{p, ofClusters[i], ofPools[i][place.Stage]}), append(p.candidates, c)
-			if m.Record.Granted {
-				p.rolling[cluster]++
+			in := placement{policy: p, ofClusters: ofClusters[i]}
+			if place.Stage == controlPlaneIndex {
+				in.ofPools = &stage{Stage: ofControlPlane, kind: "pool", policy: p, index: controlPlaneIndex, last: true}
+			} else {
+				in.ofPools = ofPools[i][place.Stage]
 			}
+			c.placements, p.candidates = append(c.placements, in), append(p.candidates, c)
+		}
+		if m.Record.Granted {
+			c.takePlace()
+		}
+		if m.IsControlPlane() {
+			cluster.controlPlane = c
 		}
 		var deadline time.Time
-		c.record, deadline = progress(m, c.resumedAt(), s.now)
+		c.record, deadline = progress(c.Member, c.resumedAt(), s.now)
 		s.wake(deadline)
+		s.watchDeadline(c)
 		s.verify(c)
 		cluster.candidates, cluster.begun = append(cluster.candidates, c), cluster.begun || c.record.begun()
 	}
+	s.keepPlace(cluster)
 	slices.SortStableFunc(cluster.candidates, func(a, b *candidate) int { return cmp.Compare(a.Entry, b.Entry) })
 	s.candidates = append(s.candidates, cluster.candidates...)
 }

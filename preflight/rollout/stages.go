@@ -20,6 +20,8 @@ type candidate struct {
 	missing []string
 	// unordered says that the member goes first in a cycle of members that wait for each other.
 	unordered bool
+	// stalled says what has taken longer than the deadline, if anything.
+	stalled string
 	// reason and message are those of its condition.
 	reason, message string
 }
@@ -28,6 +30,8 @@ type candidate struct {
 type clusterState struct {
 	*Cluster
 	candidates []*candidate
+	// controlPlane is nil if that is no member.
+	controlPlane *candidate
 	// begun says that one of its members has begun a change that has yet to pass.
 	begun bool
 }
@@ -100,7 +104,7 @@ type policy struct {
 
 	clusterStages []*stage
 	candidates    []*candidate
-	// rolling counts the members that are admitted, in each cluster that has any.
+	// rolling has each cluster with a member that is admitted, and counts its pools.
 	rolling map[*clusterState]int
 }
 
@@ -113,10 +117,14 @@ func (p *policy) orderOf(at v1alpha1.StagePosition) (order [2]int, found bool) {
 	index := func(stages []v1alpha1.Stage, name string) int {
 		return slices.IndexFunc(append(slices.Clip(stages), v1alpha1.Stage{}), func(s v1alpha1.Stage) bool { return s.Name == name })
 	}
-	if order = [2]int{index(p.Spec.ClusterStages, at.ClusterStage), index(p.Spec.PoolStages, at.PoolStage)}; min(order[0], order[1]) < 0 {
-		return [2]int{max(0, order[0]), 0}, false
+	order = [2]int{index(p.Spec.ClusterStages, at.ClusterStage), index(p.Spec.PoolStages, at.PoolStage)}
+	switch {
+	case order[0] < 0:
+		return [2]int{0, controlPlaneIndex}, false
+	case at.PoolStage == v1alpha1.ControlPlaneStage:
+		return [2]int{order[0], controlPlaneIndex}, true
 	}
-	return order, true
+	return [2]int{order[0], max(0, order[1])}, order[1] >= 0
 }
 
 // stage is a cluster stage, or a pool stage in one cluster.
@@ -129,13 +137,13 @@ type stage struct {
 	previous *stage
 	last     bool
 
-	upgrading []*clusterState
+	clusters []*clusterState
 	// earlier has the minors of the cluster stages before this one.
 	earlier []preflight.EarlierStage
 	evidence
 }
 
-var unnamed = &v1alpha1.Stage{}
+var unnamed, ofControlPlane = &v1alpha1.Stage{}, &v1alpha1.Stage{Name: v1alpha1.ControlPlaneStage}
 
 // newStages adds one at the end, with no name, for all that match no other.
 func newStages(p *policy, kind string, specs []v1alpha1.Stage) []*stage {

@@ -24,8 +24,9 @@ func count(stage *v1alpha1.StageStatus, reason string, r *Record) (state string)
 	switch {
 	case r.Halted && reason == v1alpha1.HaltedReason:
 		stage.Halted++
-	case reason == v1alpha1.HaltedReason:
+	case reason == v1alpha1.HaltedReason || reason == v1alpha1.NeedsRepairReason:
 		stage.Waiting++
+		return v1alpha1.HaltedReason
 	case reason == v1alpha1.RollingReason || reason == v1alpha1.StalledReason:
 		stage.Rolling++
 		return v1alpha1.RollingReason
@@ -50,7 +51,7 @@ func stageName(spec *v1alpha1.RolloutPolicySpec, stage v1alpha1.StagePosition) s
 	if len(spec.ClusterStages) > 0 {
 		parts = append(parts, cmp.Or(stage.ClusterStage, unmatched))
 	}
-	if len(spec.PoolStages) > 0 {
+	if len(spec.PoolStages) > 0 || stage.PoolStage == v1alpha1.ControlPlaneStage {
 		parts = append(parts, cmp.Or(stage.PoolStage, unmatched))
 	}
 	return strings.Join(parts, "/")
@@ -59,7 +60,7 @@ func stageName(spec *v1alpha1.RolloutPolicySpec, stage v1alpha1.StagePosition) s
 // status is given what there is to say of other policies' orders, if anything.
 func (p *policy) status(disagreement string) v1alpha1.RolloutPolicyStatus {
 	status := v1alpha1.RolloutPolicyStatus{NextWindow: "open"}
-	status.SelectedPools, status.Conditions = new(int32(len(p.candidates))), []metav1.Condition{p.active()}
+	status.Conditions = []metav1.Condition{p.active()}
 	if len(p.Spec.ClusterStages)+len(p.Spec.PoolStages) > 0 {
 		status.Conditions = append(status.Conditions, inOrder(disagreement))
 	}
@@ -78,15 +79,17 @@ func (p *policy) status(disagreement string) v1alpha1.RolloutPolicyStatus {
 		}
 		first = min(first, slices.Index(states, count(counts[key], c.reason, &c.record)))
 	}
-	var done int64
+	var done, pools int64
 	for _, key := range slices.SortedFunc(maps.Keys(counts), func(a, b [2]int) int { return slices.Compare(a[:], b[:]) }) {
 		stage := *counts[key]
-		status.Stages, done = append(status.Stages, stage), done+stage.UpToDate+stage.Soaking
+		if status.Stages = append(status.Stages, stage); key[1] != controlPlaneIndex {
+			done, pools = done+stage.UpToDate+stage.Soaking, pools+stage.UpToDate+stage.Soaking+stage.Waiting+stage.Rolling+stage.Paused+stage.Halted
+		}
 		if stage.Waiting+stage.Rolling+stage.Soaking+stage.Halted > 0 {
 			status.Stage = cmp.Or(status.Stage, stageName(&p.Spec, stage.StagePosition))
 		}
 	}
-	status.State, status.Progress = states[first], fmt.Sprintf("%d/%d", done, len(p.candidates))
+	status.State, status.SelectedPools, status.Progress = states[first], new(int32(pools)), fmt.Sprintf("%d/%d", done, pools)
 	return status
 }
 
@@ -98,7 +101,7 @@ func (p *policy) active() metav1.Condition {
 	case p.invalid != nil:
 		c.Reason, c.Message = v1alpha1.InvalidWindowReason, "Its pools wait until this is put right: "+p.invalid.Error()
 	case len(p.candidates) == 0:
-		c.Reason, c.Message = v1alpha1.NothingSelectedReason, "The policy selects no MachineDeployment with the RollingUpdate strategy"
+		c.Reason, c.Message = v1alpha1.NothingSelectedReason, "The policy selects no control plane, no MachinePool and no MachineDeployment with the RollingUpdate strategy"
 	default:
 		c.Status, c.Reason = metav1.ConditionTrue, v1alpha1.ActiveReason
 	}

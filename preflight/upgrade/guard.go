@@ -14,12 +14,25 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 )
 
-// RaisesMinor reports whether an edit may raise the minor, and to which version. A new version that does
+// ChangesMinor reports whether an edit may change the minor, and to which version. A new version that does
 // not parse is for the provider to refuse.
-func RaisesMinor(from, to string) (preflight.Version, bool) {
+func ChangesMinor(from, to string) (preflight.Version, bool) {
 	old, errOld := preflight.ParseVersion(from)
 	next, errNext := preflight.ParseVersion(to)
-	return next, errNext == nil && (errOld != nil || next.CompareMinor(old) > 0)
+	return next, errNext == nil && (errOld != nil || next.CompareMinor(old) != 0)
+}
+
+// JudgeLowering answers an edit that lowers the minor. Taking back an upgrade that has not finished leaves the oldest Machines as they are.
+func JudgeLowering(c *observe.Cluster, to preflight.Version) preflight.Decision {
+	span, err := c.ControlPlane.Span()
+	switch {
+	case err != nil || !c.ControlPlane.Initialized || to.Major != span.Oldest.Major || to.CompareMinor(span.Oldest) >= 0:
+		return preflight.Decision{}
+	case c.Forces(to):
+		return preflight.Warn("the control plane is forced down from %s to %s", span.Oldest, to)
+	}
+	return preflight.Refuse("the control plane of Cluster %s runs %s, and Kubernetes cannot go down a minor to %s.\nTo force it: %s", c.Key.Name, span.Oldest, to,
+		observe.RefTo(c.Object).Annotate(v1alpha1.ForceUpgradeAnnotation, to.String()))
 }
 
 // JudgeControlPlane answers an edit that raises the minor in a control plane's spec.
@@ -45,23 +58,17 @@ func JudgeUpgrade(c *observe.Cluster, to preflight.Version) preflight.Decision {
 		return preflight.Warn("the upgrade to %s begins before the last one has ended: %s", to, preflight.List(unfinished, ", and "))
 	case len(obstacles) == 0:
 		return preflight.Decision{}
-	case Forces(c, to):
+	case c.Forces(to):
 		return preflight.Warn("the upgrade to %s is forced, although %s", to, preflight.List(obstacles, ", and "))
 	}
 	return preflight.Refuse("the control plane of Cluster %s may not go to %s:\n%s\nTo force it: %s", c.Key.Name, to, preflight.Bullets(obstacles),
 		observe.RefTo(c.Object).Annotate(v1alpha1.ForceUpgradeAnnotation, to.String()))
 }
 
-// Forces reports whether an annotation admits the upgrade to a version whatever stands in its way.
-func Forces(c *observe.Cluster, to preflight.Version) bool {
-	return preflight.SameVersion(c.Object.Annotations[v1alpha1.ForceUpgradeAnnotation], to.String()) ||
-		preflight.SameVersion(c.ControlPlane.ForcedTo, to.String())
-}
-
 // ClusterConditions returns Upgradeable, and then any other condition that is due on the Cluster.
 func ClusterConditions(c *observe.Cluster, upgrade preflight.Upgrade) []metav1.Condition {
 	due := []metav1.Condition{upgrade.Upgradeable()}
-	if from, err := upgrade.From(); err == nil && Forces(c, from) {
+	if from, err := upgrade.From(); err == nil && c.Forces(from) {
 		note := fmt.Sprintf("The upgrade to %s was forced by the annotation %s, which can now be removed", from, v1alpha1.ForceUpgradeAnnotation)
 		due[0].Message += "\n" + note
 		due = append(due, metav1.Condition{Type: v1alpha1.UpgradeForcedCondition, Status: metav1.ConditionTrue, Reason: v1alpha1.ForcedReason, Message: note})

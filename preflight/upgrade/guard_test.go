@@ -30,10 +30,10 @@ func version(text string) preflight.Version {
 	return v
 }
 
-func TestOnlyAnEditThatMayRaiseTheMinorIsJudged(t *testing.T) {
-	for edit, want := range map[[2]string]bool{{v131, v132}: true, {"", v132}: true, {v131, "v1.31.9"}: false, {v132, v131}: false, {v131, "next"}: false} {
-		_, raised := upgrade.RaisesMinor(edit[0], edit[1])
-		NewWithT(t).Expect(raised).To(Equal(want), "%v", edit)
+func TestOnlyAnEditThatMayChangeTheMinorIsJudged(t *testing.T) {
+	for edit, want := range map[[2]string]bool{{v131, v132}: true, {"", v132}: true, {v131, "v1.31.9"}: false, {v132, v131}: true, {v131, "next"}: false} {
+		_, changed := upgrade.ChangesMinor(edit[0], edit[1])
+		NewWithT(t).Expect(changed).To(Equal(want), "%v", edit)
 	}
 }
 
@@ -174,4 +174,13 @@ func TestAnInPlaceUpdateThatNothingCanHoldIsReported(t *testing.T) {
 	g.Expect(upgrade.InPlaceConditions(p.Read(), feature.Gates{})).To(ConsistOf(HaveField("Reason", v1alpha1.NotEnforceableReason)))
 	g.Expect(upgrade.InPlaceConditions(p.Read(), feature.Gates{Holds: true})).To(BeEmpty())
 	g.Expect(p.Read().Target().Verdict().Blocking(preflight.Replace)).To(ConsistOf(HaveField("Reason", preflight.UndrainedUpdateReason)))
+}
+
+func TestAControlPlaneMayNotGoBelowTheMinorThatItRuns(t *testing.T) {
+	g := NewWithT(t)
+	g.Expect(upgrade.JudgeLowering(fixture.New(v131).Upgrading(v131, v132).Read(), version(v131))).To(BeZero(), "an upgrade that has not finished")
+	w := fixture.New(v132)
+	g.Expect(upgrade.JudgeLowering(w.Read(), version(v131)).Refusal).To(ContainSubstring("cannot go down a minor"))
+	w.Cluster.Annotations[v1alpha1.ForceUpgradeAnnotation] = v131
+	g.Expect(upgrade.JudgeLowering(w.Read(), version(v131))).To(And(HaveField("Refusal", ""), HaveField("Warnings", HaveLen(1))))
 }

@@ -22,7 +22,7 @@ type Step struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// Wait is the command that returns once the step has ended.
 	Wait string `json:"wait"`
-	// Waits says what each RolloutPolicy will have the pool wait for.
+	// Waits says what each RolloutPolicy will have the pool or the control plane wait for.
 	Waits []string `json:"turns,omitempty"`
 }
 
@@ -34,6 +34,8 @@ func Instruct(c *observe.Cluster, plan preflight.Plan) []Step {
 		s.Wait = waitCommand(c, step)
 		if pool := c.Pool(ptr.Deref(step.Pool, preflight.Ref{})); pool != nil {
 			s.Waits = rollout.Waits(pool)
+		} else if step.Pool == nil && !step.UnderWay {
+			s.Waits = rollout.ControlPlaneWaits(c)
 		}
 		for _, ref := range step.CannotGrow {
 			if c.Pool(ref) == nil {

@@ -29,7 +29,7 @@ func TestNoPoolOfATopologyIsStrandedBehindOneThatWaits(t *testing.T) {
 		c := e.TopologyCluster("a", drive.Worker("general", drive.KubeadmClass, 1), canaryWorker())
 		e.Annotate(c.Object, clusterv1.ClusterTopologyUpgradeConcurrencyAnnotation, "1")
 		general, canary := c.TopologyPool("general").Settle(1, v131), c.TopologyPool("canary").Settle(1, v131)
-		spec := frozen()
+		spec := poolsOnly(frozen())
 		spec.PoolStages = []v1alpha1.Stage{drive.Stage("canary", 0)}
 		policy := e.RolloutPolicy("p", spec)
 		c.HealthCheck(canary)

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -30,7 +31,10 @@ func TestARolloutThatIsCalledOffBeforeItsApprovalCreatesNoMachine(t *testing.T) 
 		e.Annotate(p.Object, clusterv1.PausedAnnotation, "")
 		e.Eventually(e.Condition(p.Object, clusterv1.PausedCondition)).Should(says("True"))
 		callOff()
-		e.Eventually(e.Condition(p.Set(v132), v1alpha1.ScaleUpHeldCondition)).Should(says("True AbandonedRollout"))
+		// A pool that still waits has the MachineSet emptied at once. Otherwise that is held until Cluster API empties it.
+		e.Eventually(func() string {
+			return fmt.Sprint(replicasOf(p, v132)(), e.Condition(p.Set(v132), v1alpha1.ScaleUpHeldCondition)())
+		}).Should(Or(HavePrefix("0"), says("1True AbandonedRollout")))
 		e.Unannotate(p.Object, clusterv1.PausedAnnotation)
 		e.Eventually(p.Sets).ShouldNot(ContainElement(HaveField("Spec", And(HaveField("Template.Spec.Version", v132), HaveField("Replicas", Not(HaveValue(BeZero())))))))
 	}

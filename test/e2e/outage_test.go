@@ -98,7 +98,7 @@ func TestAnOutageOnlyDelaysRolloutsAndUpgrades(t *testing.T) {
 		e.Eventually(waiting.Images).Should(ContainElement("second"))
 		e.restart(sandbox.AllGates)
 		e.Eventually(waiting.Names).Should(And(HaveLen(3), ContainElements(kept[:2])))
-		e.Expect(c.TryUpgrade(v132)).To(Succeed())
+		e.Expect(c.TryUpgrade(v132)).To(refused("peak sales"), "the manager answers again")
 	})
 }
 

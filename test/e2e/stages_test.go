@@ -47,7 +47,7 @@ func TestThePageOnStagedUpgradesWorksAsWritten(t *testing.T) {
 	}
 	order := e.creationOrder()
 
-	e.Expect(e.runPage("docs/staged-upgrade.md")).To(mentions("staging/canary", "Soaking", "WaitingForClusters", "(other)/(other): 1 of 1 pool rolled", "NEXT WINDOW"))
+	e.Expect(e.runPage("docs/staged-upgrade.md")).To(mentions("staging/canary", "(other)/(control plane): 0 of 1 control plane rolled", "Soaking", "WaitingForClusters", "(other)/(other): 1 of 1 pool rolled", "NEXT WINDOW"))
 	e.Expect(order()).To(Equal([]string{"staging-canary", "staging-general", "production-canary", "production-general"}))
 	for _, p := range pools {
 		e.Expect(p.Versions()).To(Equal([]string{v132}))
@@ -85,7 +85,7 @@ func haltInStaging(e *env) {
 	e.Eventually(second.Images).Should(Equal([]string{"default", "default"}))
 	untouched := second.Names()
 
-	e.Expect(e.cli("rollout", "resume", "third")).To(failsWith("no MachineDeployment third is halted"))
+	e.Expect(e.cli("rollout", "resume", "third")).To(failsWith("no member third is halted"))
 	e.Expect(e.cli("rollout", "resume")).To(prints("RolloutRun", "goes on"))
 	e.Eventually(first.Names).ShouldNot(Equal(kept))
 	run := &v1alpha1.RolloutRun{ObjectMeta: e.Meta("p-1")}
@@ -166,7 +166,7 @@ func TestClusterClassClustersUpgradeStageByStage(t *testing.T) {
 	})
 	e.Eventually(e.Condition(policy, v1alpha1.StagesInOrderCondition)).Should(says("True"))
 	e.Eventually(e.Condition(production.Object, v1alpha1.UpgradeableCondition)).Should(says("False EarlierStageBehind", "staging"))
-	e.Expect(production.TrySetTopologyVersion(v132)).To(refused("the earlier stage staging", "v1.31"))
+	e.Expect(production.TrySetTopologyVersion(v132)).To(refused("the earlier stage staging", "remove guardControlPlanes"))
 	e.Expect(e.cli("plan", "production", "--to", v132)).To(prints("First clear this: the earlier stage staging", "It waits for its turn under RolloutPolicy p"))
 
 	order := e.creationOrder()

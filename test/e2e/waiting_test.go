@@ -25,6 +25,12 @@ func frozen() v1alpha1.RolloutPolicySpec {
 	}}}
 }
 
+// poolsOnly lets a test move control planes as it likes.
+func poolsOnly(spec v1alpha1.RolloutPolicySpec) v1alpha1.RolloutPolicySpec {
+	spec.ControlPlanes = v1alpha1.IgnoreControlPlanes
+	return spec
+}
+
 func (e *env) thaw(policy *v1alpha1.RolloutPolicy) {
 	drive.Edit(e.Env, policy, func(p *v1alpha1.RolloutPolicy) { p.Spec.Freezes = nil })
 }
@@ -43,7 +49,7 @@ func TestAPoolThatWaitsGrowsShrinksAndHealsFromWhatItRuns(t *testing.T) {
 			e := test.sandbox.namespace(t).startManager(managerWith(test.gates))
 			c := e.Cluster("a", v131)
 			p := c.Pool("w", v131, 2, drive.Kubeadm, test.strategy, drive.Annotated(clusterv1.AutoscalerMaxSizeAnnotation, "9")).Settle(2, v131)
-			old, policy := p.Names(), e.RolloutPolicy("p", frozen())
+			old, policy := p.Names(), e.RolloutPolicy("p", poolsOnly(frozen()))
 			e.Eventually(p.Admitted).Should(says("True UpToDate"))
 
 			// The pool is ahead of its control plane, as when the guard has refused that its part of the commit.

@@ -1,5 +1,5 @@
-// Package kubeadm takes the real KubeadmControlPlane and our simulation of it through the same story, with the add-on
-// holding a pool beside each. Run it with `make test-kubeadm`.
+// Package kubeadm tests with the real KubeadmControlPlane: that our simulation agrees with it, and that it takes its turn.
+// Run it with `make test-kubeadm`.
 package kubeadm
 
 import (
@@ -51,23 +51,30 @@ func statusOf(c *drive.Cluster) func(Gomega) status {
 	}
 }
 
-func TestTheSimulationWritesTheStatusThatTheRealControlPlaneDoes(t *testing.T) {
+func start(t *testing.T, options sandbox.Options) *drive.Env {
 	ctrl.SetLogger(logr.Discard())
 	sandbox.ExitWithParent()
+	g := NewWithT(t)
+	s, err := sandbox.Start(t.Context(), options)
+	g.Expect(err).NotTo(HaveOccurred())
+	t.Cleanup(func() { g.Expect(s.Stop()).To(Succeed()) })
+	manager, err := s.StartManager(t.Context(), sandbox.ManagerOptions{Gates: sandbox.AllGates})
+	g.Expect(err).NotTo(HaveOccurred())
+	t.Cleanup(func() {
+		if g.Expect(manager.Stop()).To(Succeed()); t.Failed() {
+			t.Log(manager.Tail())
+		}
+	})
+	e := drive.New(context.Background(), g, s, "kubeadm")
+	e.SetDefaultEventuallyTimeout(3 * time.Minute)
+	return e
+}
+
+func TestTheSimulationWritesTheStatusThatTheRealControlPlaneDoes(t *testing.T) {
 	for name, isReal := range map[string]bool{"real": true, "simulated": false} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			g := NewWithT(t)
-			s, err := sandbox.Start(t.Context(), sandbox.Options{CoreGates: sandbox.Instead, RealKubeadm: isReal})
-			g.Expect(err).NotTo(HaveOccurred())
-			t.Cleanup(func() { g.Expect(s.Stop()).To(Succeed()) })
-			manager, err := s.StartManager(t.Context(), sandbox.ManagerOptions{Gates: sandbox.AllGates})
-			g.Expect(err).NotTo(HaveOccurred())
-			t.Cleanup(func() { g.Expect(manager.Stop()).To(Succeed()) })
-
-			e := drive.New(context.Background(), g, s, "kubeadm")
-			e.SetDefaultEventuallyTimeout(2 * time.Minute)
-			tellTheStory(provision(e))
+			tellTheStory(provision(start(t, sandbox.Options{CoreGates: sandbox.Instead, RealKubeadm: isReal}), "a"))
 		})
 	}
 }
@@ -99,24 +106,28 @@ func tellTheStory(c *drive.Cluster) {
 	expect(status{true, v132, []string{v132}}, "")
 }
 
-// provision creates a cluster whose first host is stalled. External etcd spares the real control plane its
-// connections to the hosts.
-func provision(e *drive.Env) *drive.Cluster {
+var endpoint = clusterv1.APIEndpoint{Host: "127.0.0.1", Port: 1}
+
+// externalEtcd returns a kubeadmConfigSpec that spares the real control plane of a cluster its connections to the hosts.
+func externalEtcd(e *drive.Env, cluster string) cloud.Fields {
 	certificate, key, err := cert.GenerateSelfSignedCertKey("etcd", nil, nil)
 	e.Must(err)
 	for _, purpose := range []string{"etcd", "apiserver-etcd-client"} {
-		secret := &corev1.Secret{ObjectMeta: e.Meta("a-" + purpose), Data: map[string][]byte{corev1.TLSCertKey: certificate, corev1.TLSPrivateKeyKey: key}}
-		secret.Labels = map[string]string{clusterv1.ClusterNameLabel: "a"}
+		secret := &corev1.Secret{ObjectMeta: e.Meta(cluster + "-" + purpose), Data: map[string][]byte{corev1.TLSCertKey: certificate, corev1.TLSPrivateKeyKey: key}}
+		secret.Labels = map[string]string{clusterv1.ClusterNameLabel: cluster}
 		e.Create(secret)
 	}
-	cp := e.NewControlPlane(cloud.KubeadmControlPlane, "a", v131)
-	e.Must(unstructured.SetNestedMap(cp.Object, cloud.Fields{
+	return cloud.Fields{"clusterConfiguration": cloud.Fields{"etcd": cloud.Fields{"external": cloud.Fields{
 		"endpoints": []any{"https://127.0.0.1:1"}, "caFile": "/ca.crt", "certFile": "/client.crt", "keyFile": "/client.key",
-	}, "spec", "kubeadmConfigSpec", "clusterConfiguration", "etcd", "external"))
+	}}}}
+}
+
+// provision creates a cluster whose first host is stalled.
+func provision(e *drive.Env, name string) *drive.Cluster {
+	cp := e.NewControlPlane(cloud.KubeadmControlPlane, name, v131)
+	e.Must(unstructured.SetNestedMap(cp.Object, externalEtcd(e, name), "spec", "kubeadmConfigSpec"))
 	e.Create(cp)
-	c := e.BareCluster("a", clusterv1.ClusterSpec{
-		ControlPlaneRef: cloud.KubeadmControlPlane.Ref(cp.GetName()), ControlPlaneEndpoint: clusterv1.APIEndpoint{Host: "127.0.0.1", Port: 1},
-	})
+	c := e.BareCluster(name, clusterv1.ClusterSpec{ControlPlaneRef: cloud.KubeadmControlPlane.Ref(cp.GetName()), ControlPlaneEndpoint: endpoint})
 	c.ControlPlane = cp
 	return c
 }

@@ -215,7 +215,7 @@ func (s *Sandbox) startClusterAPI(ctx context.Context, options Options) (err err
 		return err
 	}
 	for _, kind := range []string{"bootstrap", "controlplane"} {
-		if _, err := s.startProvider(ctx, kind+"/kubeadm", "capi-"+kind, "kubeadm-"+kind); err != nil {
+		if _, err := s.startProvider(ctx, kind+"/kubeadm", "capi-"+kind, "kubeadm-"+kind, "--feature-gates=ClusterTopology=true"); err != nil {
 			return err
 		}
 	}

@@ -81,7 +81,7 @@ func resumeHalts(e *drive.Env) {
 			return nil
 		}
 		return annotate(e, pool, cloud.Fields{v1alpha1.ResumeRolloutAnnotation: ""})
-	}, &clusterv1.MachineDeploymentList{})
+	}, &clusterv1.MachineDeploymentList{}, &clusterv1.ClusterList{})
 }
 
 // unpause removes every paused annotation.
@@ -106,17 +106,21 @@ func (u *users) relent() {
 		each(e, func(c client.Object) error { return e.Patch(c, cloud.Fields{"spec": cloud.Fields{"paused": false}}) }, &clusterv1.ClusterList{})
 		each(e, func(m client.Object) error { return e.TrySetNodeReady(m.GetName(), true) }, &clusterv1.MachineList{})
 	}).Should(Succeed())
-	var staging *drive.Cluster
+	var (
+		staging        *drive.Cluster
+		stagingVersion string
+	)
 	for index := range u.clusters {
 		c := cluster(u.Env, u.name(index))
 		if u.Gone(c.Object)() || observe.Deleting(drive.Read(u.Env, c.Object)) {
 			continue
 		}
-		version := c.Finish().Running()
-		// No pool takes a minor before the earlier stage has it, so the cluster that is ahead must be that stage.
+		u.Unannotate(c.ControlPlane, cloud.Stalled)
+		version, _ := c.Versions()
+		// No member takes a minor before the earlier stage has it, so the cluster that is ahead must be that stage.
 		if index == 0 {
-			staging = c
-		} else if staging != nil && version[:len("v1.31")] > staging.Running()[:len("v1.31")] {
+			staging, stagingVersion = c, version
+		} else if staging != nil && version[:len("v1.31")] > stagingVersion[:len("v1.31")] {
 			u.Label(staging.Object, drive.StageLabel, "production")
 			u.Label(c.Object, drive.StageLabel, "staging")
 		}

@@ -119,7 +119,7 @@ func checkerFindsWhatEachGatePrevents(t *testing.T, s *sandbox.Sandbox) {
 		"checks":   {feature.Gates{UpgradeGuard: true, Hooks: true}, []string{"created", "removed", "PreUpgrade"}},
 		"guard":    {feature.Gates{Holds: true, Hooks: true}, []string{"stranded"}},
 		"hooks":    {feature.Gates{Holds: true, UpgradeGuard: true}, []string{"PreUpgrade", "PreSchedule", "PostSchedule", "PreDrain", "PreTerminate"}},
-		"rollouts": {feature.Gates{Holds: true, UpgradeGuard: true, Hooks: true}, []string{"freeze"}},
+		"rollouts": {feature.Gates{Holds: true, UpgradeGuard: true, Hooks: true}, []string{"freeze", "control plane freeze"}},
 	} {
 		t.Run("without "+name, func(t *testing.T) {
 			t.Parallel()

@@ -197,6 +197,14 @@ spec:
                 x-kubernetes-validations:
                 - message: two stages have the same name
                   rule: self.all(a, self.exists_one(b, a.name == b.name))
+              controlPlanes:
+                description: |-
+                  controlPlanes says whether the control planes of the selected clusters wait for their turn too. Left out, it is Govern,
+                  unless the policy has a poolSelector.
+                enum:
+                - Govern
+                - Ignore
+                type: string
               freezes:
                 description: freezes are when they may not. These win over windows.
                 items:
@@ -230,8 +238,8 @@ spec:
                 x-kubernetes-list-type: atomic
               guardControlPlanes:
                 description: |-
-                  guardControlPlanes refuses a control plane a minor that one in an earlier stage does not run yet. It needs the
-                  UpgradeGuard gate.
+                  guardControlPlanes refuses an edit of a control plane's version until its turn, where it would else be accepted and wait.
+                  With controlPlanes: Ignore, it refuses only a minor that an earlier stage does not run yet. It needs the UpgradeGuard gate.
                 type: boolean
               halt:
                 default: {}
@@ -266,7 +274,7 @@ spec:
                 type: integer
               maxConcurrentClusters:
                 description: maxConcurrentClusters is how many clusters may have a
-                  pool that rolls. Left out, there is no limit.
+                  control plane or a pool that rolls. Left out, there is no limit.
                 format: int32
                 maximum: 2147483647
                 minimum: 1
@@ -619,6 +627,7 @@ spec:
                       type: integer
                     poolStage:
                       description: poolStage is the name of the pool stage, likewise.
+                        For control planes it is "(control plane)".
                       maxLength: 63
                       type: string
                     rolling:

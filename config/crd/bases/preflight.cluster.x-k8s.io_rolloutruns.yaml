@@ -124,6 +124,7 @@ spec:
                       type: string
                     poolStage:
                       description: poolStage is the name of the pool stage, likewise.
+                        For control planes it is "(control plane)".
                       maxLength: 63
                       type: string
                     reason:
@@ -190,6 +191,7 @@ spec:
                       type: string
                     poolStage:
                       description: poolStage is the name of the pool stage, likewise.
+                        For control planes it is "(control plane)".
                       maxLength: 63
                       type: string
                     result:

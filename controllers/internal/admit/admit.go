@@ -110,6 +110,9 @@ func Mutate[T any](s Server, name string, mutate Handler[T]) {
 		if d.Audited {
 			return admission.Allowed("").WithWarnings(d.Warnings...), err
 		}
+		if d.Refusal != "" && !ptr.Deref(r.DryRun, false) {
+			metrics.Refusals.WithLabelValues("mutate-" + name).Inc()
+		}
 		if err != nil || d.Refusal != "" {
 			return admission.Denied(d.Refusal), err
 		}

@@ -14,7 +14,7 @@ import (
 )
 
 // runKubeadm leaves what kubeadm would on a host of the real KubeadmControlPlane, as far as that looks: the Node's
-// role, its ConfigMap, three ready static Pods, and the expiry of certificates that it would otherwise read from the host.
+// role and taint, its ConfigMap, three ready static Pods, and the expiry of certificates that it would otherwise read from the host.
 func (c *Cloud) runKubeadm(ctx context.Context, machine *clusterv1.Machine, node *corev1.Node) error {
 	cp := KubeadmControlPlane.New(machine.Namespace, observe.ControllerName(machine, KubeadmControlPlane.Kind))
 	if err := c.client.Get(ctx, client.ObjectKeyFromObject(cp), cp); err != nil {
@@ -24,6 +24,7 @@ func (c *Cloud) runKubeadm(ctx context.Context, machine *clusterv1.Machine, node
 		return errors.New("waiting for the bootstrap data, and for the control plane's stall to end")
 	}
 	node.Labels["node-role.kubernetes.io/control-plane"] = ""
+	node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: "node-role.kubernetes.io/control-plane", Effect: corev1.TaintEffectNoSchedule})
 
 	expiry := Fields{clusterv1.MachineCertificatesExpiryDateAnnotation: time.Now().AddDate(1, 0, 0).Format(time.RFC3339)}
 	errs := []error{c.client.Patch(ctx, KubeadmConfig.New(machine.Namespace, machine.Spec.Bootstrap.ConfigRef.Name), MergePatch(Fields{"metadata": Fields{"annotations": expiry}}))}

@@ -85,6 +85,11 @@ func (c *Cluster) BeginUpgrade(version string) {
 	c.ExpectWithOffset(1, c.TryUpgrade(version)).To(gomega.Succeed())
 }
 
+// SetVersion edits the control plane's version, and does not stall it.
+func (c *Cluster) SetVersion(version string) {
+	c.ExpectWithOffset(1, c.Patch(c.ControlPlane, cloud.Fields{"spec": cloud.Fields{"version": version}})).To(gomega.Succeed())
+}
+
 // SetPaused sets the Cluster's spec.paused.
 func (c *Cluster) SetPaused(paused bool) {
 	c.Must(c.Patch(c.Object, cloud.Fields{"spec": cloud.Fields{"paused": paused}}))

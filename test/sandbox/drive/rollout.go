@@ -90,3 +90,8 @@ func (p *Pool) Versions() (versions []string) {
 	slices.Sort(versions)
 	return versions
 }
+
+// Admitted returns the control plane's RolloutAdmitted condition, in the form of Env.Condition.
+func (c *Cluster) Admitted() string {
+	return c.Condition(c.Object, v1alpha1.RolloutAdmittedCondition)()
+}

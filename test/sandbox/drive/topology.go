@@ -21,6 +21,11 @@ func Worker(name, class string, replicas int32) clusterv1.MachineDeploymentTopol
 
 // TopologyCluster creates a ClusterClass that knows v1.31 to v1.36, and a cluster of it at v1.31.0.
 func (e *Env) TopologyCluster(name string, workers ...clusterv1.MachineDeploymentTopology) *Cluster {
+	return e.TopologyClusterAt(clusterv1.APIEndpoint{}, name, workers...)
+}
+
+// TopologyClusterAt also gives the cluster an endpoint, without which the real KubeadmControlPlane makes no Machine.
+func (e *Env) TopologyClusterAt(endpoint clusterv1.APIEndpoint, name string, workers ...clusterv1.MachineDeploymentTopology) *Cluster {
 	// A class takes its templates over, so it has its own.
 	template := func(kind cloud.Kind) clusterv1.ClusterClassTemplateReference {
 		obj := kind.Template().New(e.Namespace, name+"-class")
@@ -39,10 +44,13 @@ func (e *Env) TopologyCluster(name string, workers ...clusterv1.MachineDeploymen
 		md.Bootstrap.TemplateRef, md.Infrastructure.TemplateRef = template(config), template(cloud.Machine)
 		class.Spec.Workers.MachineDeployments = append(class.Spec.Workers.MachineDeployments, md)
 	}
+	pool := clusterv1.MachinePoolClass{Class: PlainClass}
+	pool.Bootstrap.TemplateRef, pool.Infrastructure.TemplateRef = template(cloud.Config), template(cloud.Machine)
+	class.Spec.Workers.MachinePools = append(class.Spec.Workers.MachinePools, pool)
 	e.Create(class)
 	e.Eventually(e.Condition(class, clusterv1.ClusterClassVariablesReadyCondition)).Should(gomega.HavePrefix("True"))
 
-	c := e.BareCluster(name, clusterv1.ClusterSpec{Topology: clusterv1.Topology{
+	c := e.BareCluster(name, clusterv1.ClusterSpec{ControlPlaneEndpoint: endpoint, Topology: clusterv1.Topology{
 		ClassRef: clusterv1.ClusterClassRef{Name: name}, Version: "v1.31.0", Workers: clusterv1.WorkersTopology{MachineDeployments: workers},
 	}})
 	e.Eventually(func() string { return Read(e, c.Object).Spec.ControlPlaneRef.Name }).ShouldNot(gomega.BeEmpty())
@@ -60,6 +68,19 @@ func (c *Cluster) TopologyPool(name string) *Pool {
 		return list.Items
 	}).Should(gomega.HaveLen(1))
 	return c.Deployment(&list.Items[0])
+}
+
+// AddMachinePool adds one to the topology. No provider gives it Nodes, so it shows only what it is asked for.
+func (c *Cluster) AddMachinePool(name string) *clusterv1.MachinePool {
+	Edit(c.Env, c.Object, func(cluster *clusterv1.Cluster) {
+		cluster.Spec.Topology.Workers.MachinePools = []clusterv1.MachinePoolTopology{{Name: name, Class: PlainClass, Replicas: new(int32(1))}}
+	})
+	var list clusterv1.MachinePoolList
+	c.Eventually(func() []clusterv1.MachinePool {
+		c.Must(c.Client.List(c.Ctx, &list, client.InNamespace(c.Namespace), client.MatchingLabels{clusterv1.ClusterNameLabel: c.Object.Name}))
+		return list.Items
+	}).Should(gomega.HaveLen(1))
+	return &list.Items[0]
 }
 
 // TrySetTopologyVersion edits topology.version, and returns the API server's answer.

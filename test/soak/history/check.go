@@ -60,11 +60,14 @@ type world struct {
 	// healthy is when each Machine last became available.
 	healthy map[string]time.Time
 
+	// wanted is the version that each control plane works towards. A paused one has not seen its spec.
+	wanted map[string]string
+
 	policy *Object
 	pools  map[string]*progress
 	halts  []halt
 	// disturbed is when something last happened that may end a pool's turn.
-	policyChanged, disturbed, lastFailure time.Time
+	policyChanged, disturbed, lastFailure, relabelled time.Time
 
 	violations []Violation
 }
@@ -72,7 +75,7 @@ type world struct {
 // Check replays a history. It returns the violations, and what has not settled at its end.
 func Check(writes []Write) (violations []Violation, unsettled []string) {
 	w := &world{
-		objects: map[string]map[string]*Object{}, hooked: map[string]bool{}, ran: map[string]bool{}, pools: map[string]*progress{}, healthy: map[string]time.Time{},
+		objects: map[string]map[string]*Object{}, hooked: map[string]bool{}, ran: map[string]bool{}, pools: map[string]*progress{}, healthy: map[string]time.Time{}, wanted: map[string]string{},
 		changed: map[string]time.Time{}, annotated: map[string]time.Time{}, born: map[string]time.Time{}, untainted: map[string]time.Time{},
 	}
 	for _, resource := range recorded {
@@ -135,8 +138,8 @@ func (w *world) cannotJoin(member *Object, version string, kubeadm bool, began t
 		return ""
 	}
 	switch behind := minor(cp.Status.Version) - minor(version); {
-	case cp.Status.Version != cp.Spec.Version:
-		return fmt.Sprintf("its control plane runs %q and wants %s", cp.Status.Version, cp.Spec.Version)
+	case cp.Status.Version != w.wanted[key]:
+		return fmt.Sprintf("its control plane runs %q and wants %s", cp.Status.Version, w.wanted[key])
 	case behind < 0 || behind > 3 || kubeadm && behind != 0:
 		return fmt.Sprintf("it is at %s and its control plane at %s", version, cp.Status.Version)
 	}
@@ -230,8 +233,18 @@ func revision(set *Object) (n int) {
 }
 
 func (w *world) controlPlane(key string, before, cp *Object) {
-	if before == nil || before.Spec.Version != cp.Spec.Version || before.Status.Version != cp.Status.Version {
+	wanted := w.wanted[key]
+	if !cp.paused() {
+		w.wanted[key] = cp.Spec.Version
+	}
+	if before != nil && wanted != w.wanted[key] && before.Status.Version == wanted && len(before.Status.Versions) <= 1 {
+		w.judgeControlPlaneBeginning(key, cp)
+	}
+	if before == nil || wanted != w.wanted[key] || before.Status.Version != cp.Status.Version {
 		w.changed[key], w.disturbed = w.now, w.now
+	}
+	if before == nil || before.Spec.Version != cp.Spec.Version {
+		w.changed[key+"/spec"] = w.now
 	}
 	if before == nil || minor(cp.Spec.Version) <= minor(before.Spec.Version) {
 		return
@@ -266,6 +279,11 @@ func (w *world) unsettled() (found []string) {
 			if o.Metadata.Annotations["cluster.x-k8s.io/disable-machine-create"] == "true" && !w.leftOver(o) {
 				found = append(found, fmt.Sprintf("%s %s is held", resource, key))
 			}
+		}
+	}
+	for key, cp := range w.objects["controlplanes"] {
+		if cp.paused() || cp.Status.Version != cp.Spec.Version {
+			found = append(found, fmt.Sprintf("control plane %s runs %s, and is to run %s", key, cp.Status.Version, cp.Spec.Version))
 		}
 	}
 	for key, pool := range w.objects["machinedeployments"] {

@@ -46,6 +46,8 @@ type Object struct {
 	Status struct {
 		ObservedGeneration int64
 		Version            string
+		Versions           []struct{}
+		Initialization     struct{ ControlPlaneInitialized bool }
 		NodeRef            struct{ Name string }
 		Conditions         []struct{ Type, Status, Reason, Message string }
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -46,6 +47,8 @@ func (w *world) stageBetween(a, b place) *Stage {
 	switch {
 	case a.clusterStage < b.clusterStage:
 		return &w.policy.Spec.ClusterStages[a.clusterStage]
+	case a.cluster == b.cluster && a.poolStage < 0:
+		return &Stage{}
 	case a.cluster == b.cluster && a.poolStage < b.poolStage:
 		return &w.policy.Spec.PoolStages[a.poolStage]
 	}
@@ -80,11 +83,14 @@ func (w *world) rolloutRun(_ string, before, run *Object) {
 
 // cluster notes what may take a cluster's pools out of the order, or move them in it.
 func (w *world) cluster(key string, before, c *Object) {
+	if _, resumed := c.Metadata.Annotations["preflight.cluster.x-k8s.io/resume-rollout"]; resumed {
+		w.resume()
+	}
 	if before != nil && before.paused() == c.paused() && before.deleting() == c.deleting() && maps.Equal(before.Metadata.Labels, c.Metadata.Labels) {
 		return
 	}
 	if w.disturbed = w.now; before != nil && !maps.Equal(before.Metadata.Labels, c.Metadata.Labels) {
-		w.halts = nil
+		w.halts, w.relabelled = nil, w.now
 	}
 	for poolKey, pool := range w.objects["machinedeployments"] {
 		if pool.key(pool.Spec.ClusterName) == key || before != nil && !maps.Equal(before.Metadata.Labels, c.Metadata.Labels) {
@@ -111,22 +117,52 @@ func (w *world) judgeAdvance(key string, before, set *Object) {
 	violate := func(kind, format string, args ...any) {
 		w.violate(InTurn, kind, w.now, "MachineSet %s went to %d in a pool of %d, %s", key, set.Spec.Replicas, pool.Spec.Replicas, fmt.Sprintf(format, args...))
 	}
+	w.judgeCalendar(violate)
+	if p.advanced.IsZero() {
+		w.judgeBeginning(w.placeOf(pool), p.changed, violate)
+	}
+	p.advanced = w.now
+	w.judgeLimits(pool, violate)
+}
+
+func (w *world) judgeCalendar(violate func(kind, format string, args ...any)) {
 	switch settled := w.now.Sub(w.policyChanged) > lag; {
 	case settled && len(w.policy.Spec.Freezes) > 0:
 		violate("freeze", "in a freeze")
 	case settled && !w.windowOpen(w.now) && !w.windowOpen(w.now.Add(-lag)):
 		violate("window", "outside every window")
 	}
-	if p.advanced.IsZero() {
-		w.judgeBeginning(pool, p, violate)
-	}
-	p.advanced = w.now
-	w.judgeLimits(pool, violate)
 }
 
-// judgeBeginning judges a pool's first step. It may go on for a moment after that whatever happens, as only the leader stops it.
-func (w *world) judgeBeginning(pool *Object, p *progress, violate func(kind, format string, args ...any)) {
-	here := w.placeOf(pool)
+func (w *world) placeOfControlPlane(key string) place {
+	cluster := strings.TrimSuffix(key, "-cp")
+	return place{cluster, stageOf(w.policy.Spec.ClusterStages, cmp.Or(w.objects["clusters"][cluster], &Object{}).Metadata.Labels), -1}
+}
+
+// judgeControlPlaneBeginning judges the moment from which a control plane that was at rest works towards another version.
+func (w *world) judgeControlPlaneBeginning(key string, cp *Object) {
+	cluster := w.objects["clusters"][strings.TrimSuffix(key, "-cp")]
+	if w.policy == nil || cluster == nil || cluster.deleting() || !cluster.Status.Initialization.ControlPlaneInitialized {
+		return
+	}
+	violate := func(kind, format string, args ...any) {
+		w.violate(InTurn, "control plane "+kind, w.now, "control plane %s began its upgrade to %s, %s", key, cp.Spec.Version, fmt.Sprintf(format, args...))
+	}
+	w.judgeCalendar(violate)
+	w.judgeBeginning(w.placeOfControlPlane(key), w.changed[key+"/spec"], violate)
+}
+
+// judgeBeginning judges the first step of a change. It may go on for a moment after that whatever happens, as only the leader stops it.
+func (w *world) judgeBeginning(here place, changed time.Time, violate func(kind, format string, args ...any)) {
+	for key, cp := range w.objects["controlplanes"] {
+		there := w.placeOfControlPlane(key)
+		cluster := w.objects["clusters"][there.cluster]
+		first := there.clusterStage < here.clusterStage || there.cluster == here.cluster && there != here
+		if first && cp.Status.Version != cp.Spec.Version && cluster != nil && !cluster.deleting() && !cluster.paused() && cluster.Status.Initialization.ControlPlaneInitialized &&
+			w.now.Sub(w.changed[key+"/spec"]) > leaderLag && w.now.Sub(w.relabelled) > leaderLag {
+			violate("order", "while control plane %s had yet to run %s", key, cp.Spec.Version)
+		}
+	}
 	for key, other := range w.objects["machinedeployments"] {
 		stage, earlier := w.stageBetween(w.placeOf(other), here), w.pools[key]
 		if stage == nil || !w.takesPart(other) || earlier.reverted || w.now.Sub(earlier.changed) < leaderLag || w.now.Sub(earlier.touched) < leaderLag {
@@ -139,7 +175,7 @@ func (w *world) judgeBeginning(pool *Object, p *progress, violate func(kind, for
 		}
 	}
 	for _, h := range w.halts {
-		if w.stageBetween(here, h.place) == nil && p.changed.Before(h.at.Add(-lag)) && w.now.Sub(h.at) > leaderLag {
+		if w.stageBetween(here, h.place) == nil && changed.Before(h.at.Add(-lag)) && w.now.Sub(h.at) > leaderLag {
 			violate("halt", "with the change that it had when Machines failed in %s", h.cluster)
 		}
 	}

@@ -36,6 +36,12 @@ func (s *script) machine(name, pool, version, metadata, condition string) {
 	s.write("machines", name, `, "ownerReferences": [{"kind": "MachineSet", "name": %q}]`+metadata, `"spec": {"clusterName": %q}, "status": {"conditions": [%s]}`, pool+version, pool[:1], condition)
 }
 
+func (s *script) controlPlane(cluster, runs, wants, metadata string) {
+	s.write("controlplanes", cluster+"-cp", metadata, `"spec": {"version": %q}, "status": {"version": %q}`, wants, runs)
+}
+
+const paused = `, "annotations": {"cluster.x-k8s.io/paused": ""}`
+
 const availableNow = `{"type": "Available", "status": "True"}`
 
 func (s *script) begin(pool string) { s.set(pool, "new", 1) }
@@ -85,23 +91,31 @@ func TestEachPartOfAPolicyCanBeFoundBroken(t *testing.T) {
 		steps  func(*script)
 		want   []string
 	}{
-		"a freeze":                       {freeze, func(s *script) { s.begin("a1") }, []string{"freeze"}},
-		"a closed window":                {`"windows": [{"start": "22:00", "end": "04:00"}]`, func(s *script) { s.begin("a1") }, []string{"window"}},
-		"an open window":                 {`"windows": [{"start": "22:00", "end": "13:00"}]`, func(s *script) { s.begin("a1") }, nil},
-		"a pool stage":                   {pools, func(s *script) { s.begin("a2") }, []string{"stage"}},
-		"a cluster stage":                {clusters, func(s *script) { s.begin("b1") }, []string{"stage", "stage"}},
-		"a soak that is cut short":       {pools, afterSoak(59 * time.Second), []string{"soak"}},
-		"a whole soak":                   {pools, afterSoak(time.Minute), nil},
-		"a halt":                         {pools, func(s *script) { halt(s); s.begin("a2") }, []string{"halt"}},
-		"the pool limit":                 {`"maxConcurrentPools": 1`, func(s *script) { s.begin("a1"); s.begin("b1"); s.begin("a2") }, []string{"pool limit"}},
-		"the cluster limit":              {`"maxConcurrentClusters": 1`, func(s *script) { s.begin("a1"); s.begin("a2"); s.begin("b1") }, []string{"cluster limit"}},
-		"a revert in mid-rollout":        {"", revertAfter(false), nil},
-		"a revert of a finished rollout": {"", revertAfter(true), []string{"freeze"}},
+		"a freeze":                    {freeze, func(s *script) { s.begin("a1") }, []string{"freeze"}},
+		"a closed window":             {`"windows": [{"start": "22:00", "end": "04:00"}]`, func(s *script) { s.begin("a1") }, []string{"window"}},
+		"an open window":              {`"windows": [{"start": "22:00", "end": "13:00"}]`, func(s *script) { s.begin("a1") }, nil},
+		"a pool stage":                {pools, func(s *script) { s.begin("a2") }, []string{"stage"}},
+		"a cluster stage":             {clusters, func(s *script) { s.begin("b1") }, []string{"stage", "stage"}},
+		"a soak that is cut short":    {pools, afterSoak(59 * time.Second), []string{"soak"}},
+		"a whole soak":                {pools, afterSoak(time.Minute), nil},
+		"a halt":                      {pools, func(s *script) { halt(s); s.begin("a2") }, []string{"halt"}},
+		"the pool limit":              {`"maxConcurrentPools": 1`, func(s *script) { s.begin("a1"); s.begin("b1"); s.begin("a2") }, []string{"pool limit"}},
+		"the cluster limit":           {`"maxConcurrentClusters": 1`, func(s *script) { s.begin("a1"); s.begin("a2"); s.begin("b1") }, []string{"cluster limit"}},
+		"a control plane that waits":  {freeze, func(s *script) { s.controlPlane("a", "old", "new", paused) }, nil},
+		"a control plane in a freeze": {freeze, func(s *script) { s.controlPlane("a", "old", "new", "") }, []string{"control plane freeze"}},
+		"a control plane before the earlier stage": {clusters, func(s *script) {
+			s.controlPlane("b", "old", "new", paused)
+			s.controlPlane("b", "old", "new", "")
+		}, []string{"control plane stage", "control plane stage"}},
+		"a pool before its control plane": {"", func(s *script) { s.controlPlane("a", "old", "new", paused); s.wait(time.Minute); s.begin("a1") }, []string{"order"}},
+		"a revert in mid-rollout":         {"", revertAfter(false), nil},
+		"a revert of a finished rollout":  {"", revertAfter(true), []string{"freeze"}},
 	} {
 		s := &script{WithT: NewWithT(t), now: time.Date(2027, 1, 9, 12, 0, 0, 0, time.UTC)}
 		s.write("rolloutpolicies", "p", "", `"spec": {%s}`, test.policy)
 		for _, pool := range []string{"a1", "a2", "b1"} {
-			s.write("clusters", pool[:1], `, "labels": {"stage": %q}`, `"spec": {}`, pool[:1])
+			s.write("clusters", pool[:1], `, "labels": {"stage": %q}`, `"spec": {}, "status": {"initialization": {"controlPlaneInitialized": true}}`, pool[:1])
+			s.controlPlane(pool[:1], "old", "old", "")
 			s.edit(pool, "old")
 			s.set(pool, "old", 1)
 			s.machine(pool+"-old", pool, "old", "", availableNow)
