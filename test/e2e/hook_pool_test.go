@@ -19,11 +19,12 @@ func TestARolloutThatIsCalledOffBeforeItsApprovalCreatesNoMachine(t *testing.T) 
 	e.Hook("approval", v1alpha1.PreUpgrade)
 	p := e.ManagedCluster("a", v133).Pool("w", v131, 1, drive.Rolling(1, 0)).Settle(1, v131)
 	versions := e.workerVersions()
-	// The pool lacks a Machine that its old MachineSet may not make, so the new one is asked for it.
-	e.Annotate(p.Set(v131), v1alpha1.HoldAnnotationPrefix+"test", "")
-	e.Eventually(e.Annotations(p.Set(v131))).Should(HaveKey(v1alpha1.HeldAnnotation))
-	p.Scale(2)
-	for _, callOff := range []func(){func() { p.SetVersion(v133) }, func() { p.SetVersion(v131) }, func() { p.Scale(0) }} {
+	for i, callOff := range []func(){func() { p.SetVersion(v133) }, func() { p.SetVersion(v131) }, func() { p.Scale(0) }} {
+		// The pool lacks a Machine that its old MachineSet may not make, so the new one is asked for it.
+		p.Settle(i+1, v131)
+		e.Annotate(p.Set(v131), v1alpha1.HoldAnnotationPrefix+"test", "")
+		e.Eventually(e.Annotations(p.Set(v131))).Should(HaveKey(v1alpha1.HeldAnnotation))
+		p.Scale(int32(i + 2))
 		p.SetVersion(v132)
 		e.Eventually(replicasOf(p, v132)).Should(BeEquivalentTo(1))
 		e.Eventually(p.Passed).Should(held("rollout to v1.32.0"))
@@ -35,10 +36,11 @@ func TestARolloutThatIsCalledOffBeforeItsApprovalCreatesNoMachine(t *testing.T) 
 		e.Eventually(func() string {
 			return fmt.Sprint(replicasOf(p, v132)(), e.Condition(p.Set(v132), v1alpha1.ScaleUpHeldCondition)())
 		}).Should(Or(HavePrefix("0"), says("1True AbandonedRollout")))
+		e.Unannotate(p.Set(v131), v1alpha1.HoldAnnotationPrefix+"test")
 		e.Unannotate(p.Object, clusterv1.PausedAnnotation)
 		e.Eventually(p.Sets).ShouldNot(ContainElement(HaveField("Spec", And(HaveField("Template.Spec.Version", v132), HaveField("Replicas", Not(HaveValue(BeZero())))))))
 	}
-	e.Expect(versions()).To(Equal([]string{v131}))
+	e.Expect(versions()).To(HaveEach(v131))
 }
 
 func TestAnEmptyPoolWhoseOldMachineSetIsReleasedTooWaitsForItsHook(t *testing.T) {
