@@ -47,7 +47,7 @@ test-unit:
 
 .PHONY: test-e2e
 # The servers inherit GOGC, and would otherwise spend a third of their time on garbage.
-test-e2e: tools bin/promtool bin/kustomize bin/image bin/helm ## Run every sandbox test
+test-e2e: tools bin/promtool bin/prometheus bin/alertmanager bin/kustomize bin/image bin/helm ## Run every sandbox test
 	GOGC=250 go test -count=1 -p 1 -parallel 10 -timeout 40m $(SHORT) ./test/e2e ./test/soak/... $(TESTFLAGS)
 
 .PHONY: test-install
@@ -114,7 +114,7 @@ bin/kube-apiserver:
 bin/kubelet:
 	@hack/install.sh node
 
-bin/golangci-lint bin/helm bin/promtool:
+bin/golangci-lint bin/helm bin/promtool bin/prometheus bin/alertmanager:
 	@hack/install.sh $(@F)
 
 bin/capi-core: go.mod hack/build-core.sh

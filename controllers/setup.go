@@ -18,6 +18,7 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/authors"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/cache"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/events"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/history"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/identity"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/loop"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/metrics"
@@ -60,14 +61,18 @@ func Setup(ctx context.Context, mgr ctrl.Manager, o *Options) error {
 		signer    = authors.Signer{Client: writer.Client, KeyFile: filepath.Join(o.webhook.CertDir, o.webhook.KeyName)}
 		scheduler = &rollout.Scheduler{View: reader, Writer: writer, Events: recorder}
 	)
-	webhooks.Handlers{View: reader, Providers: providers, Client: writer.Client, Signer: signer, Core: identity.Core{Named: o.core, Cache: reader.Cache}, Self: self}.
+	var histories history.Writer
+	if o.observe.Gates.Rollouts {
+		histories = history.Writer{Writer: writer, Cache: reader.Cache}
+	}
+	webhooks.Handlers{History: histories, View: reader, Providers: providers, Client: writer.Client, Signer: signer, Core: identity.Core{Named: o.core, Cache: reader.Cache}, Self: self}.
 		Register(admit.Server{Webhooks: mgr.GetWebhookServer(), Ready: synced.Check})
 	return errors.Join(
 		(&hold.Reconciler{Writer: writer, Events: recorder}).SetupWithManager(loops),
 		(&rollout.Reconciler{Writer: writer, Scheduler: scheduler}).SetupWithManager(loops),
 		(&upgrade.Reconciler{Writer: writer, Events: recorder, EarlierStages: scheduler.EarlierStages}).SetupWithManager(loops, scheduler.Guarded.Source(0)),
 		(&hook.Reconciler{Writer: writer, Events: recorder, Signer: signer}).SetupWithManager(ctx, loops),
-		(&override.Reconciler{Cache: reader.Cache, Writer: writer, Events: recorder, Clock: reader.Clock}).SetupWithManager(mgr),
+		(&override.Reconciler{Cache: reader.Cache, Writer: writer, Events: recorder, Clock: reader.Clock, History: histories}).SetupWithManager(mgr),
 		policy.SetupWithManager(loops, writer),
 		mgr.Add(synced),
 		mgr.AddReadyzCheck("cache", func(*http.Request) error { return synced.Check() }),

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs a program that the project needs into bin/.
 #
-#   hack/install.sh servers | node | golangci-lint | helm | promtool
+#   hack/install.sh servers | node | golangci-lint | helm | promtool | prometheus | alertmanager
 #
 # Each comes from conda-forge where micromamba is on the PATH, and else from its makers' downloads,
 # checked against their checksums.
@@ -13,6 +13,7 @@ CONDA_ETCD=3.4.16
 ETCD=3.6.5
 GOLANGCI_LINT=2.12.2
 PROMETHEUS=3.5.0
+ALERTMANAGER=0.28.1
 HELM=4.2.0
 
 KUBERNETES_URL=${KUBERNETES_URL:-https://dl.k8s.io/release}
@@ -125,6 +126,15 @@ promtool_() {
   fi
 }
 
+# monitor PROGRAM VERSION DEBIAN_NAME
+monitor() {
+  if has apt-get && debian "$work/deb" "$3"; then
+    install "$work/deb/usr/bin/$3" "$BIN/$1"
+  else
+    release "prometheus/$1" "$2" "$1-$2.$os-$arch" sha256sums.txt "$1"
+  fi
+}
+
 # debian DIRECTORY PACKAGE...
 debian() {
   local into=$1 apt=(apt-get -qq -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work/cache" -o "APT::Sandbox::User=$(id -un)")
@@ -142,5 +152,7 @@ node) node ;;
 golangci-lint) golangci_lint ;;
 helm) helm_ ;;
 promtool) promtool_ ;;
-*) fail "usage: $0 servers | node | golangci-lint | helm | promtool" ;;
+prometheus) monitor prometheus "$PROMETHEUS" prometheus ;;
+alertmanager) monitor alertmanager "$ALERTMANAGER" prometheus-alertmanager ;;
+*) fail "usage: $0 servers | node | golangci-lint | helm | promtool | prometheus | alertmanager" ;;
 esac

@@ -23,7 +23,8 @@ var GroupVersion = schema.GroupVersion{Group: Group, Version: "v1alpha1"}
 // AddToScheme registers the resources in this package.
 func AddToScheme(s *runtime.Scheme) error {
 	s.AddKnownTypes(GroupVersion, &PreflightPolicy{}, &PreflightPolicyList{}, &MachineHook{}, &MachineHookList{},
-		&RolloutPolicy{}, &RolloutPolicyList{}, &RolloutRun{}, &RolloutRunList{}, &PreflightOverride{}, &PreflightOverrideList{})
+		&RolloutPolicy{}, &RolloutPolicyList{}, &RolloutRun{}, &RolloutRunList{}, &RolloutHistory{}, &RolloutHistoryList{},
+		&PreflightOverride{}, &PreflightOverrideList{})
 	metav1.AddToGroupVersion(s, GroupVersion)
 	return nil
 }

@@ -3,7 +3,8 @@ package v1alpha1
 const (
 	// RolloutAnnotation on a pool records whether it may roll, its soak and its failures, in JSON. On a Cluster it is the control plane's.
 	RolloutAnnotation = Group + "/rollout"
-	// ResumeRolloutAnnotation beside that ends its halt, or any other wait that only a person can end. It is then removed.
+	// ResumeRolloutAnnotation beside that ends its halt, or any other wait that only a person can end. Our webhook
+	// sets the value to the user who adds it, and it is then removed.
 	ResumeRolloutAnnotation = Group + "/resume-rollout"
 	// StopRollout as the value of Cluster API's defer-upgrade annotation also stops a rollout that is under way, whether
 	// or not a policy selects the pool.
@@ -51,6 +52,8 @@ const (
 	WaitingForClustersReason = "WaitingForClusters"
 	// WaitingForControlPlaneReason means that its control plane comes first.
 	WaitingForControlPlaneReason = "WaitingForControlPlane"
+	// AwaitingApprovalReason means that the earlier stages have passed, and that its own needs an approval.
+	AwaitingApprovalReason = "AwaitingApproval"
 	// HeldReason means that its turn has come, and that a check or a PreUpgrade hook holds it.
 	HeldReason = "Held"
 	// NoMachinesReason means that it has no Machine on which its change could pass.

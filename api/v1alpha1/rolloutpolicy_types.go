@@ -71,7 +71,18 @@ type Stage struct {
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=2147483647
 	SoakSeconds int32 `json:"soakSeconds,omitempty"`
+
+	// approval set to Required has the stage wait until a person has approved the changes that it has.
+	// +optional
+	Approval Approval `json:"approval,omitempty"`
 }
+
+// Approval says whether a stage needs a person's consent.
+// +kubebuilder:validation:Enum=Required
+type Approval string
+
+// ApprovalRequired says that it does.
+const ApprovalRequired Approval = "Required"
 
 // Halt says when a rollout has failed.
 type Halt struct {
@@ -174,7 +185,7 @@ type RolloutPolicySpec struct {
 	// +kubebuilder:default={}
 	Halt Halt `json:"halt,omitempty,omitzero"`
 
-	// historyLimit is how many RolloutRuns are kept.
+	// historyLimit is how many RolloutRuns are kept, with their entries in each cluster's RolloutHistory.
 	// +optional
 	// +kubebuilder:default=10
 	// +kubebuilder:validation:Minimum=1
@@ -218,6 +229,10 @@ type RolloutPolicyStatus struct {
 	// state is Halted, Rolling, Soaking, Waiting or UpToDate: the first of these that any pool is in.
 	// +optional
 	State string `json:"state,omitempty"`
+
+	// halt says what halts the run, and the way out.
+	// +optional
+	Halt string `json:"halt,omitempty"`
 
 	// stage names the first stage that is not over.
 	// +optional

@@ -10,6 +10,8 @@ const (
 	FailedReason = "Failed"
 	// AbandonedReason means that a stage began a change, and gave it up before it had passed.
 	AbandonedReason = "Abandoned"
+	// StoppedReason means that a person has stopped the run.
+	StoppedReason = "Stopped"
 	// PassedReason is the result of a stage that ran its change and stayed healthy.
 	PassedReason = "Passed"
 )
@@ -86,7 +88,7 @@ type RunHalt struct {
 	// +kubebuilder:validation:MaxLength=63
 	Template string `json:"template,omitempty"`
 
-	// reason is Failed or Abandoned.
+	// reason is Failed, Abandoned or Stopped.
 	// +required
 	// +kubebuilder:validation:MaxLength=63
 	Reason string `json:"reason"`
@@ -104,17 +106,43 @@ type RunHalt struct {
 }
 
 // RunAction is something that a person can decide about a run.
-// +kubebuilder:validation:Enum=Resume
+// +kubebuilder:validation:Enum=Approve;Stop;Resume
 type RunAction string
 
-// ResumeAction ends every halt that the run has at that time.
-const ResumeAction RunAction = "Resume"
+const (
+	// ApproveAction lets a stage begin the changes that it has at that time.
+	ApproveAction RunAction = "Approve"
+	// StopAction halts every member.
+	StopAction RunAction = "Stop"
+	// ResumeAction ends every halt that the run has at that time.
+	ResumeAction RunAction = "Resume"
+)
+
+// ApproveVerb is the right to a RolloutPolicy that is needed to approve its stages.
+const ApproveVerb = "approve"
 
 // RunDecision is one thing that a person has decided.
+// +kubebuilder:validation:XValidation:rule="self.action != 'Approve' || has(self.stage)",message="an approval needs a stage"
+// +kubebuilder:validation:XValidation:rule="self.action != 'Stop' || has(self.reason)",message="a stop needs a reason"
 type RunDecision struct {
 	// action is what was decided.
 	// +required
 	Action RunAction `json:"action"`
+
+	// stage is the one that is approved.
+	// +optional
+	// +kubebuilder:validation:MaxLength=63
+	Stage string `json:"stage,omitempty"`
+
+	// version approves the stage's upgrade to that version too, for control planes whose edit is refused until their turn.
+	// +optional
+	// +kubebuilder:validation:MaxLength=256
+	Version string `json:"version,omitempty"`
+
+	// reason is for whoever reads it later.
+	// +optional
+	// +kubebuilder:validation:MaxLength=256
+	Reason string `json:"reason,omitempty"`
 
 	// by is set to the user who adds the decision.
 	// +optional
@@ -147,7 +175,7 @@ type RolloutRunSpec struct {
 	// +kubebuilder:validation:Maximum=2147483647
 	Number int32 `json:"number"`
 
-	// started is when the first of its changes arrived.
+	// started is when the first of its changes arrived. A run that has only been given decisions has yet to start.
 	// +optional
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:Pattern=`^[0-9-]{10}T[0-9:]{8}\.[0-9]{6}Z$`

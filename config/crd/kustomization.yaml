@@ -5,4 +5,5 @@ resources:
 - bases/preflight.cluster.x-k8s.io_machinehooks.yaml
 - bases/preflight.cluster.x-k8s.io_rolloutpolicies.yaml
 - bases/preflight.cluster.x-k8s.io_rolloutruns.yaml
+- bases/preflight.cluster.x-k8s.io_rollouthistories.yaml
 - bases/preflight.cluster.x-k8s.io_preflightoverrides.yaml

@@ -48,13 +48,37 @@ groups:
     expr: max by (cluster_namespace, cluster_name, pool) (capi_preflight_rollout_failures{halted="true"})
     labels: {severity: warning}
     annotations:
-      summary: The rollout of pool {{ $labels.cluster_namespace }}/{{ $labels.pool }} is halted, and so is all that comes after it.
+      summary: >-
+        The rollout of {{ $labels.pool }} in Cluster {{ $labels.cluster_namespace }}/{{ $labels.cluster_name }} is halted, and so is all that comes after it.
+        For the cause and the way out: clusterctl preflight rollout status -n {{ $labels.cluster_namespace }}
       runbook: docs/runbook.md#preflightrollouthalted
+  # A member that has failed raises the alert above. This is for every other halt, and for one whose member has gone.
+  - alert: PreflightRunHalted
+    expr: >-
+      max by (cluster_namespace, cluster_name, policy_namespace, policy, reason) (capi_preflight_run_needs_attention{reason=~"Abandoned|Stopped"}
+      or capi_preflight_run_needs_attention{reason="Failed"} unless on () capi_preflight_rollout_failures{halted="true"})
+    labels: {severity: warning}
+    annotations:
+      summary: >-
+        The run of RolloutPolicy {{ $labels.policy_namespace }}/{{ $labels.policy }} is halted ({{ $labels.reason }}){{ if $labels.cluster_name }},
+        and Cluster {{ $labels.cluster_namespace }}/{{ $labels.cluster_name }} waits{{ end }}. For the cause and the way out: clusterctl preflight rollout status -A
+      runbook: docs/runbook.md#preflightrunhalted
+  - alert: PreflightApprovalPending
+    expr: max by (cluster_namespace, cluster_name, policy_namespace, policy, stage) (capi_preflight_run_needs_attention{reason="AwaitingApproval"})
+    for: 1m
+    labels: {severity: info}
+    annotations:
+      summary: >-
+        The stage {{ $labels.stage }}, with Cluster {{ $labels.cluster_namespace }}/{{ $labels.cluster_name }}, waits for an approval:
+        clusterctl preflight rollout approve -n {{ $labels.policy_namespace }} {{ $labels.policy }} {{ $labels.stage }}
+      runbook: docs/runbook.md#preflightapprovalpending
   - alert: PreflightRolloutStalled
     expr: max by (cluster_namespace, cluster_name, pool) (capi_preflight_rollout_state{reason="Stalled"})
     labels: {severity: warning}
     annotations:
-      summary: The rollout of pool {{ $labels.cluster_namespace }}/{{ $labels.pool }} is past its deadline, and all that comes after it waits.
+      summary: >-
+        The rollout of {{ $labels.pool }} in Cluster {{ $labels.cluster_namespace }}/{{ $labels.cluster_name }} is past its deadline, and all that comes after it waits.
+        For the cause: clusterctl preflight rollout status -n {{ $labels.cluster_namespace }}
       runbook: docs/runbook.md#preflightrolloutstalled
   - alert: PreflightControlPlaneNeedsRepair
     expr: max by (cluster_namespace, cluster_name) (capi_preflight_rollout_state{reason="NeedsRepair"})

@@ -98,7 +98,7 @@ tests:
     exp_alerts:
     - exp_labels: {cluster_namespace: ns, cluster_name: a, pool: w, severity: warning}
       exp_annotations:
-        summary: The rollout of pool ns/w is halted, and so is all that comes after it.
+        summary: "The rollout of w in Cluster ns/a is halted, and so is all that comes after it. For the cause and the way out: clusterctl preflight rollout status -n ns"
         runbook: docs/runbook.md#preflightrollouthalted
 - interval: 1m
   input_series:
@@ -128,11 +128,9 @@ tests:
     exp_alerts:
     - exp_labels: {cluster_namespace: ns, cluster_name: a, pool: w, severity: warning}
       exp_annotations:
-        summary: The rollout of pool ns/w is past its deadline, and all that comes after it waits.
+        summary: "The rollout of w in Cluster ns/a is past its deadline, and all that comes after it waits. For the cause: clusterctl preflight rollout status -n ns"
         runbook: docs/runbook.md#preflightrolloutstalled
-
-- name: a control plane that needs repair, and one that has begun out of turn
-  interval: 1m
+- interval: 1m
   input_series:
   - {series: 'capi_preflight_rollout_state{cluster_namespace="ns", cluster_name="a", pool_kind="Cluster", pool="a", reason="NeedsRepair"}', values: _ _ 1 1}
   - {series: 'capi_preflight_rollout_out_of_turn{cluster_namespace="ns", cluster_name="b", pool_kind="MachinePool", pool="p", reason="Rolling"}', values: _ _ 1 1}
@@ -154,3 +152,30 @@ tests:
       exp_annotations:
         summary: MachinePool ns/p has begun to roll before its turn.
         runbook: docs/runbook.md#preflightrolloutoutofturn
+- interval: 1m
+  input_series:
+  - {series: 'capi_preflight_run_needs_attention{policy_namespace="f", policy="p", reason="Stopped"}', values: _ _ 1 1}
+  - {series: 'capi_preflight_run_needs_attention{cluster_namespace="ns", cluster_name="a", policy_namespace="f", policy="p", reason="AwaitingApproval", stage="s"}', values: 1x3}
+  - {series: 'capi_preflight_run_needs_attention{cluster_namespace="ns", cluster_name="a", policy_namespace="f", policy="p", reason="Failed"}', values: 1x3}
+  - {series: 'capi_preflight_rollout_failures{cluster_namespace="ns", cluster_name="a", pool="w", halted="true"}', values: 1 1 stale}
+  alert_rule_test:
+  - {alertname: PreflightRunHalted, eval_time: 1m}
+  - alertname: PreflightRunHalted
+    eval_time: 3m
+    exp_alerts:
+    - exp_labels: {policy_namespace: f, policy: p, reason: Stopped, severity: warning}
+      exp_annotations:
+        summary: "The run of RolloutPolicy f/p is halted (Stopped). For the cause and the way out: clusterctl preflight rollout status -A"
+        runbook: docs/runbook.md#preflightrunhalted
+    - exp_labels: {cluster_namespace: ns, cluster_name: a, policy_namespace: f, policy: p, reason: Failed, severity: warning}
+      exp_annotations:
+        summary: "The run of RolloutPolicy f/p is halted (Failed), and Cluster ns/a waits. For the cause and the way out: clusterctl preflight rollout status -A"
+        runbook: docs/runbook.md#preflightrunhalted
+  - {alertname: PreflightApprovalPending, eval_time: 0m}
+  - alertname: PreflightApprovalPending
+    eval_time: 1m
+    exp_alerts:
+    - exp_labels: {cluster_namespace: ns, cluster_name: a, policy_namespace: f, policy: p, stage: s, severity: info}
+      exp_annotations:
+        summary: "The stage s, with Cluster ns/a, waits for an approval: clusterctl preflight rollout approve -n f p s"
+        runbook: docs/runbook.md#preflightapprovalpending

@@ -161,6 +161,14 @@ rules:
 - apiGroups:
   - preflight.cluster.x-k8s.io
   resources:
+  - rollouthistories
+  verbs:
+  - create
+  - get
+  - update
+- apiGroups:
+  - preflight.cluster.x-k8s.io
+  resources:
   - rolloutruns
   verbs:
   - create

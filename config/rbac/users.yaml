@@ -22,7 +22,32 @@ rules:
   resources: [machinehooks, preflightpolicies, rolloutpolicies]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 ---
-# All that the CLI needs, except for cleanup. Bind it in a namespace, or for the whole fleet.
+# Approving, stopping and resuming a run, and seeing what there is to decide. Bind it where the policy is, and where its clusters are.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: approver
+rules:
+- apiGroups: [preflight.cluster.x-k8s.io]
+  resources: [rolloutpolicies]
+  verbs: [approve]
+- apiGroups: [preflight.cluster.x-k8s.io]
+  resources: [rolloutruns]
+  verbs: [create, update]
+- apiGroups: [preflight.cluster.x-k8s.io]
+  resources: ['*']
+  verbs: [get, list, watch]
+- apiGroups: [cluster.x-k8s.io]
+  resources: [clusters, clusterclasses, machinedeployments, machinesets, machinepools, machines]
+  verbs: [list, watch]
+- apiGroups: [controlplane.cluster.x-k8s.io, infrastructure.cluster.x-k8s.io]
+  resources: ['*']
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get, list, watch]
+---
+# All that the CLI needs, except for cleanup and approving. Bind it in a namespace, or for the whole fleet.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -32,7 +57,7 @@ rules:
   resources: [clusters, clusterclasses, machinedeployments, machinesets, machinepools, machines]
   verbs: [get, list, watch]
 - apiGroups: [cluster.x-k8s.io]
-  resources: [clusters, machinedeployments, machines]
+  resources: [clusters, machinedeployments, machinepools, machines]
   verbs: [patch]
 - apiGroups: [preflight.cluster.x-k8s.io, controlplane.cluster.x-k8s.io, infrastructure.cluster.x-k8s.io]
   resources: ['*']
@@ -58,7 +83,7 @@ rules:
   verbs: [create, delete]
 - apiGroups: [preflight.cluster.x-k8s.io]
   resources: [rolloutruns]
-  verbs: [get, update]
+  verbs: [get, create, update]
 - apiGroups: [""]
   resources: [namespaces]
   verbs: [get, list, watch]

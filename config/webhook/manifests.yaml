@@ -140,6 +140,20 @@ webhooks:
   timeoutSeconds: 10
   sideEffects: NoneOnDryRun
   admissionReviewVersions: [v1]
+- name: resume.mutate.preflight.cluster.x-k8s.io
+  clientConfig:
+    service: {name: webhook-service, namespace: system, path: /mutate-resume}
+  rules:
+  - {apiGroups: [cluster.x-k8s.io], apiVersions: [v1beta2], resources: [clusters, machinedeployments, machinepools], operations: [UPDATE]}
+  matchConditions:
+  - name: resume-added-or-changed
+    expression: >-
+      object.metadata.?annotations[?'preflight.cluster.x-k8s.io/resume-rollout'].hasValue() &&
+      object.metadata.?annotations[?'preflight.cluster.x-k8s.io/resume-rollout'] != oldObject.metadata.?annotations[?'preflight.cluster.x-k8s.io/resume-rollout']
+  failurePolicy: Ignore
+  timeoutSeconds: 5
+  sideEffects: None
+  admissionReviewVersions: [v1]
 - name: preflightoverride.mutate.preflight.cluster.x-k8s.io
   clientConfig:
     service: {name: webhook-service, namespace: system, path: /mutate-preflightoverride}
@@ -467,4 +481,13 @@ webhooks:
   failurePolicy: Fail
   timeoutSeconds: 10
   sideEffects: None
+  admissionReviewVersions: [v1]
+- name: preflightoverride-delete.validate.preflight.cluster.x-k8s.io
+  clientConfig:
+    service: {name: webhook-service, namespace: system, path: /validate-preflightoverride-delete}
+  rules:
+  - {apiGroups: [preflight.cluster.x-k8s.io], apiVersions: [v1alpha1], resources: [preflightoverrides], operations: [DELETE]}
+  failurePolicy: Ignore
+  timeoutSeconds: 5
+  sideEffects: NoneOnDryRun
   admissionReviewVersions: [v1]

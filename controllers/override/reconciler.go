@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/clock"
@@ -16,20 +17,23 @@ import (
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/events"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/history"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/loop"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/metrics"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/write"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/hold"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
 )
 
 // Reconciler keeps the Active condition of each override, with its events and its metric.
 type Reconciler struct {
-	Cache  client.Reader
-	Writer write.Writer
-	Events events.Recorder
-	Clock  clock.PassiveClock
+	Cache   client.Reader
+	Writer  write.Writer
+	Events  events.Recorder
+	Clock   clock.PassiveClock
+	History history.Writer
 
 	// inForce holds each override that was when last seen, so that its deletion can be announced. There is one worker.
 	inForce map[client.ObjectKey]*v1alpha1.PreflightOverride
@@ -70,6 +74,12 @@ func (r *Reconciler) report(ctx context.Context, o *v1alpha1.PreflightOverride, 
 		r.inForce[client.ObjectKeyFromObject(o)] = o
 		outcome.WakeAfter(left)
 		outcome.Measure(metrics.OverrideEnd.Is(int(facts.Until.Unix()), o.Namespace, o.Spec.ClusterName, o.Name))
+	}
+	// The condition says that it has been recorded, so it is written last.
+	if active.Status == metav1.ConditionTrue && !conditions.Has(o, v1alpha1.ActiveCondition) && !metav1.HasAnnotation(o.ObjectMeta, v1alpha1.CopiedByAnnotation) {
+		if err := r.History.Add(ctx, observe.ClusterKey(o), history.Addition{Entry: rollout.OverrideEntry(facts, "", time.Time{})}); err != nil {
+			return err
+		}
 	}
 	before, err := write.PatchStatus(ctx, r.Writer, o, func(o *v1alpha1.PreflightOverride) { write.SetConditions(o, []metav1.Condition{active}) })
 	// One that arrives expired, as in a move, has nothing to announce.

@@ -226,7 +226,7 @@ func (f *fleet) merge(cluster client.ObjectKey, p, earlier *rollout.Member, now 
 	resourceVersion := p.ResourceVersion
 	p.ResourceVersion = ""
 	if earlier != nil && newer(f.recordVersions[p.UID], resourceVersion) {
-		p.Record, p.ResumeAsked = earlier.Record, earlier.ResumeAsked
+		p.Record, p.ResumeAsked, p.ResumedBy = earlier.Record, earlier.ResumeAsked, earlier.ResumedBy
 	} else {
 		f.recordVersions[p.UID] = resourceVersion
 	}

@@ -39,7 +39,7 @@ func (f *fleet) learn(cluster client.ObjectKey, pool metav1.Object) {
 	f.recordVersions[pool.GetUID()] = pool.GetResourceVersion()
 	f.edit(cluster, pool.GetUID(), func(p *rollout.Member) {
 		p.Record = rollout.RecordOf(pool)
-		_, p.ResumeAsked = pool.GetAnnotations()[v1alpha1.ResumeRolloutAnnotation]
+		p.ResumedBy, p.ResumeAsked = pool.GetAnnotations()[v1alpha1.ResumeRolloutAnnotation]
 	})
 }
 

@@ -4,16 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/cache"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/history"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/view"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
 )
@@ -81,7 +85,8 @@ func (s *Scheduler) storeRuns(ctx context.Context, plan rollout.Plan) (replan bo
 	return replan, errors.Join(errs...)
 }
 
-func (s *Scheduler) storeRun(ctx context.Context, policy client.ObjectKey, spec *v1alpha1.RolloutRunSpec) (err error) {
+func (s *Scheduler) storeRun(ctx context.Context, policy client.ObjectKey, spec *v1alpha1.RolloutRunSpec) error {
+	var err error
 	run := &v1alpha1.RolloutRun{ObjectMeta: metav1.ObjectMeta{Namespace: policy.Namespace, Name: rollout.RunName(policy.Name, spec.Number)}, Spec: *spec.DeepCopy()}
 	if last := s.fleet.runs[policy]; last != nil && last.Spec.Number == spec.Number {
 		// The cache keeps only some of its metadata.
@@ -90,14 +95,14 @@ func (s *Scheduler) storeRun(ctx context.Context, policy client.ObjectKey, spec 
 		if err = errRead; err == nil {
 			err = s.Writer.Client.Update(ctx, run)
 		}
-	} else if err = s.Writer.Client.Create(ctx, run); err == nil {
-		defer func() { err = s.prune(ctx, policy, spec.Number) }()
+	} else {
+		err = s.Writer.Client.Create(ctx, run)
 	}
 	if err != nil {
 		return fmt.Errorf("storing RolloutRun %s: %w", klog.KObj(run), err)
 	}
 	s.fleet.learnRun(run)
-	return nil
+	return s.prune(ctx, policy, spec.Number)
 }
 
 // prune deletes the runs beyond a policy's historyLimit.
@@ -109,4 +114,23 @@ func (s *Scheduler) prune(ctx context.Context, policy client.ObjectKey, last int
 		}
 	}
 	return err
+}
+
+// recordHistory adds the changes that were stored to their clusters' histories. A failure holds up no rollout.
+func (s *Scheduler) recordHistory(ctx context.Context, plan rollout.Plan, changes []change, errs []error) {
+	additions := map[client.ObjectKey][]history.Addition{}
+	for i, c := range changes {
+		entries, keep := plan.Entries(c.Member, c.Record, s.View.Clock.Now())
+		for _, entry := range entries {
+			if errs[i] == nil {
+				additions[c.cluster] = append(additions[c.cluster], history.Addition{Entry: entry, KeepRuns: keep})
+			}
+		}
+	}
+	clusters := slices.Collect(maps.Keys(additions))
+	workqueue.ParallelizeUntil(ctx, parallelism, len(clusters), func(i int) {
+		if err := (history.Writer{Writer: s.Writer, Cache: s.View.Cache}).Add(ctx, clusters[i], additions[clusters[i]]...); err != nil {
+			ctrl.LoggerFrom(ctx).Error(err, "Could not record a rollout")
+		}
+	})
 }

@@ -159,7 +159,7 @@ func (s *Scheduler) pass(ctx context.Context) error {
 		if len(pending) == 0 {
 			return nil
 		}
-		if err := s.store(ctx, pending[:min(len(pending), batchSize)]); err != nil {
+		if err := s.store(ctx, plan, pending[:min(len(pending), batchSize)]); err != nil {
 			return err
 		}
 	}
@@ -197,7 +197,7 @@ func unstored(plan rollout.Plan) (changes []change) {
 
 // store writes with no lock on the object, whose status changes all through a rollout. No one else writes the record, and it
 // names the template that it is about.
-func (s *Scheduler) store(ctx context.Context, changes []change) error {
+func (s *Scheduler) store(ctx context.Context, plan rollout.Plan, changes []change) error {
 	written, errs := make([]*metav1.PartialObjectMetadata, len(changes)), make([]error, len(changes))
 	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), parallelism, len(changes), func(i int) {
 		c := changes[i]
@@ -217,6 +217,7 @@ func (s *Scheduler) store(ctx context.Context, changes []change) error {
 			written[i] = stored
 		}
 	})
+	s.recordHistory(ctx, plan, changes, errs)
 	for i, c := range changes {
 		if written[i] == nil {
 			s.confirmed = false
@@ -248,7 +249,7 @@ func (s *Scheduler) publish(plan rollout.Plan, clusters []*rollout.Cluster) {
 		}
 	}
 	for key, status := range plan.Policies {
-		if last.policyVersions[key] != next.policyVersions[key] || !reflect.DeepEqual(last.Policies[key], status) {
+		if last.policyVersions[key] != next.policyVersions[key] || !reflect.DeepEqual(last.Policies[key], status) || !slices.Equal(last.Attention[key], plan.Attention[key]) {
 			s.Policies.Wake(key)
 		}
 	}

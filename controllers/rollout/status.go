@@ -9,6 +9,7 @@ import (
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/loop"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/metrics"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/write"
 	"github.com/capi-preflight/cluster-api-preflight/feature"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
@@ -35,6 +36,13 @@ func (r *StatusReconciler) SetupWithManager(mgr ctrl.Manager) error {
 func (r *StatusReconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
 	policy, plan := &v1alpha1.RolloutPolicy{}, r.Scheduler.plan()
 	err := r.Cache.Get(ctx, request.NamespacedName, policy)
+	var outcome loop.Outcome
+	for _, a := range plan.Attention[request.NamespacedName] {
+		if err == nil {
+			outcome.Measure(metrics.RunNeedsAttention.Is(1, a.Cluster.Namespace, a.Cluster.Name, request.Namespace, request.Name, a.Reason, a.Stage))
+		}
+	}
+	outcome.Publish("rolloutpolicy", request.NamespacedName)
 	// The scheduler wakes us once it has planned with this spec.
 	if r.Gates.Rollouts && plan.policyVersions[request.NamespacedName] != versionOf(policy) {
 		r.Scheduler.note(&r.Scheduler.changedPolicies, request.NamespacedName)
@@ -50,5 +58,5 @@ func (r *StatusReconciler) Reconcile(ctx context.Context, request ctrl.Request) 
 		policy.Status.Conditions = stored
 		write.SetConditions(policy, status.Conditions, v1alpha1.ActiveCondition, v1alpha1.StagesInOrderCondition)
 	})
-	return loop.Result(loop.Outcome{}, err)
+	return loop.Result(outcome, err)
 }

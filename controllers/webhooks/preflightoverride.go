@@ -12,9 +12,12 @@ import (
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/admit"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/history"
 	"github.com/capi-preflight/cluster-api-preflight/internal/probe"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/hold"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
 )
 
 // mutateOverride refuses an override that is malformed, and names its author.
@@ -49,4 +52,13 @@ func (w Handlers) mutateOverride(ctx context.Context, review admit.Review[v1alph
 		return preflight.Warn("the override has expired already"), nil
 	}
 	return preflight.Decision{}, nil
+}
+
+// recordEndOfOverride records who deletes an override that is in force, which only the request shows. It refuses nothing.
+func (w Handlers) recordEndOfOverride(ctx context.Context, review admit.Review[v1alpha1.PreflightOverride]) (preflight.Decision, error) {
+	o, now := review.Old, w.View.Clock.Now()
+	if ptr.Deref(review.DryRun, false) || observe.Paused(o) || !now.Before(o.End()) {
+		return preflight.Decision{}, nil
+	}
+	return preflight.Decision{}, w.History.Add(ctx, observe.ClusterKey(o), history.Addition{Entry: rollout.OverrideEntry(observe.OverrideOf(o), review.UserInfo.Username, now)})
 }

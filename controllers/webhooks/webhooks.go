@@ -9,6 +9,7 @@ import (
 
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/admit"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/authors"
+	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/history"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/identity"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/provider"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/view"
@@ -20,6 +21,7 @@ type Handlers struct {
 	Providers *provider.Watches
 	Client    client.Client
 	Signer    authors.Signer
+	History   history.Writer
 	// Core is Cluster API's identity, and Self our own user name.
 	Core identity.Core
 	Self string
@@ -51,6 +53,7 @@ func (w Handlers) Register(s admit.Server) {
 	admit.Validate(s, "controlplane", admit.If(on.UpgradeGuard, w.validateControlPlane))
 	admit.Validate(s, "cluster", admit.If(on.UpgradeGuard, w.validateTopology))
 	admit.Validate(s, "cluster-defer", admit.If(on.UpgradeGuard || on.Rollouts, w.warnOfDeferral))
+	admit.Mutate(s, "resume", admit.If(on.Rollouts, recordResumer))
 	admit.Mutate(s, "approval", admit.If(on.Hooks, w.recordApprover))
 
 	// An object keeps its enforced annotation for a moment after a gate is turned off, or until its pause ends.
@@ -64,4 +67,5 @@ func (w Handlers) Register(s admit.Server) {
 	admit.Validate(s, "rolloutpolicy", w.validateRolloutPolicy)
 	admit.Mutate(s, "rolloutrun", w.mutateRun)
 	admit.Mutate(s, "preflightoverride", w.mutateOverride)
+	admit.Validate(s, "preflightoverride-delete", admit.If(on.Rollouts, w.recordEndOfOverride))
 }

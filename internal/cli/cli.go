@@ -48,6 +48,7 @@ func Run(ctx context.Context, version string, args []string, streams genericioop
 	root.AddCommand(a.statusCommand(), a.checkCommand(), a.planCommand(), a.pauseCommand(true), a.pauseCommand(false), a.hookCommand(), a.rolloutCommand(),
 		a.overrideCommand(), a.waitCommand(), a.cleanupCommand(),
 		&cobra.Command{Use: "version", Short: "Print the version", Args: cobra.NoArgs, Run: func(*cobra.Command, []string) { a.printf("%s\n", version) }})
+	explainUnknownCommands(root)
 	root.SetArgs(args[1:])
 	root.SetIn(streams.In)
 	root.SetOut(streams.Out)

@@ -87,21 +87,23 @@ func (a *app) waitingOn(ctx context.Context, hookName string) (waiting []preflig
 }
 
 // parseObject reads TYPE/NAME into an object that has only its name.
-func (a *app) parseObject(typeAndName string) (client.Object, error) {
+func (a *app) parseObject(ctx context.Context, typeAndName string) (client.Object, error) {
 	kind, name, _ := strings.Cut(typeAndName, "/")
 	named := metav1.ObjectMeta{Namespace: a.namespace, Name: name}
 	switch kind, _, _ = strings.Cut(strings.ToLower(kind), "."); kind {
 	case "machine", "machines", "ma":
 		return &clusterv1.Machine{ObjectMeta: named}, nil
 	case "machinedeployment", "machinedeployments", "md":
-		return &clusterv1.MachineDeployment{ObjectMeta: named}, nil
+		var err error
+		named.Name, err = a.poolName(ctx, "", name)
+		return &clusterv1.MachineDeployment{ObjectMeta: named}, err
 	}
 	return nil, fmt.Errorf("%q is neither machine/NAME nor machinedeployment/NAME", typeAndName)
 }
 
 // findHook reads TYPE/NAME, and returns the points at which it has a hook of a name.
 func (a *app) findHook(ctx context.Context, typeAndName, hookName string) (obj client.Object, points []v1alpha1.Point, err error) {
-	if obj, err = a.parseObject(typeAndName); err != nil {
+	if obj, err = a.parseObject(ctx, typeAndName); err != nil {
 		return nil, nil, err
 	}
 	if err := a.client.Get(ctx, client.ObjectKeyFromObject(obj), obj); err != nil {

@@ -54,10 +54,12 @@ func (a *app) approveNamed(ctx context.Context, typeAndName, hookName, version s
 		}
 		return a.approve(ctx, clusters[0].Object, hookName, version, clusters[0].Pools...)
 	}
-	obj, _ := a.parseObject(typeAndName)
+	obj, err := a.parseObject(ctx, typeAndName)
 	md, isPool := obj.(*clusterv1.MachineDeployment)
 	if !isPool {
 		return fmt.Errorf("%q is neither cluster/NAME nor machinedeployment/NAME", typeAndName)
+	} else if err != nil {
+		return err
 	}
 	if err := a.client.Get(ctx, client.ObjectKeyFromObject(md), md); err != nil {
 		return err

@@ -19,7 +19,7 @@ import (
 
 // hookLogs finds the Job by its labels, so it also serves a Machine that has gone.
 func (a *app) hookLogs(ctx context.Context, typeAndName, hookName string) error {
-	obj, err := a.parseObject(typeAndName)
+	obj, err := a.parseObject(ctx, typeAndName)
 	if err != nil {
 		return err
 	}

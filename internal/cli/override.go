@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
@@ -29,11 +28,17 @@ func (a *app) overrideCommand() *cobra.Command {
 		length time.Duration
 	)
 	cmd := &cobra.Command{
-		Use:               "override CLUSTER --for DURATION --reason TEXT",
-		Short:             "Lift the checks that hold a cluster's pools, for a limited time",
-		Args:              cobra.ExactArgs(1),
-		ValidArgsFunction: a.completeNames("Cluster"),
-		PersistentPreRunE: a.connect,
+		Use:   "override CLUSTER --for DURATION --reason TEXT",
+		Short: "Lift the checks that hold a cluster's pools, for a limited time",
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 1 || len(args) == 1 && !cmd.Flags().Changed("for") && len(cmd.SuggestionsFor(args[0])) > 0 {
+				return unknownCommand(cmd, args[0])
+			}
+			return cobra.ExactArgs(1)(cmd, args)
+		},
+		SuggestionsMinimumDistance: 2,
+		ValidArgsFunction:          a.completeNames("Cluster"),
+		PersistentPreRunE:          a.connect,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if length <= 0 || length > v1alpha1.MaxOverrideTime {
 				return errors.New("--for must be more than 0 and at most 168h, which is 7 days")
@@ -41,7 +46,7 @@ func (a *app) overrideCommand() *cobra.Command {
 			for _, name := range checks {
 				spec.Checks = append(spec.Checks, v1alpha1.Check(name))
 			}
-			spec.ClusterName, spec.PoolName, spec.Expires = args[0], withoutType(spec.PoolName), metav1.NewTime(time.Now().Add(length))
+			spec.ClusterName, spec.Expires = args[0], metav1.NewTime(time.Now().Add(length))
 			return a.override(cmd.Context(), spec)
 		},
 	}
@@ -76,14 +81,19 @@ func (a *app) override(ctx context.Context, spec v1alpha1.PreflightOverrideSpec)
 		return err
 	}
 	if a.manager.State == probe.Down {
+		if hold.NeedsApprovals(clusters[0]) {
+			return errors.New("the manager is down, and only it can act on an override; bring it back first")
+		}
 		return fmt.Errorf("the manager is down, and only it can act on an override; to release every hold and hook in the namespace: clusterctl preflight cleanup -n %s", a.namespace)
 	}
 	c := clusters[0]
-	pools := slices.DeleteFunc(slices.Clone(c.Pools), func(p *observe.Pool) bool { return spec.PoolName != "" && p.Object.GetName() != spec.PoolName })
 	ofControlPlane := spec.PoolName == "" || spec.PoolName == c.ControlPlane.Ref.Name
-	if !ofControlPlane && len(pools) == 0 && !slices.ContainsFunc(c.MachinePools, func(mp *clusterv1.MachinePool) bool { return mp.Name == spec.PoolName }) {
-		return fmt.Errorf("there is no pool %s in Cluster %s", spec.PoolName, spec.ClusterName)
+	if !ofControlPlane {
+		if spec.PoolName, err = a.poolName(ctx, spec.ClusterName, spec.PoolName); err != nil {
+			return err
+		}
 	}
+	pools := slices.DeleteFunc(slices.Clone(c.Pools), func(p *observe.Pool) bool { return spec.PoolName != "" && p.Object.GetName() != spec.PoolName })
 	if len(spec.Checks) == 0 {
 		spec.Checks = slices.DeleteFunc(preflight.Checks(), func(check v1alpha1.Check) bool {
 			return !slices.ContainsFunc(pools, func(p *observe.Pool) bool { return slices.Contains(hold.Liftable(p), check) })
@@ -128,6 +138,9 @@ func (r overrideReport) print(p *page) {
 				p.result(result)
 			}
 		}
+		if wait := rollout.WaitOf(pool); wait != nil && verdict.Delayed() && wait.Reason != v1alpha1.AwaitingApprovalReason {
+			p.line("  Note    Its rollout waits for its turn, which does not keep it from growing. %s", howToLetRoll(pool))
+		}
 		if verdict.Overridden() && pool.Outdated() && !verdict.Blocks(preflight.Replace) && !pool.RolloutsPaused() && !pool.OnDelete() {
 			p.line("  Note    Its rollout goes on too. To stop that: clusterctl preflight pause -n %s %s", pool.Ref().Namespace, pool.Ref().Name)
 		}
@@ -139,6 +152,13 @@ func (r overrideReport) print(p *page) {
 			p.line("          $ %s", hold.SkipBuiltIn(pool, builtIn))
 		}
 	}
+}
+
+func howToLetRoll(pool *observe.Pool) string {
+	if hold.NeedsApprovals(pool.Cluster) {
+		return "An override of RolloutPolicy would let it roll, and would skip its approval too."
+	}
+	return fmt.Sprintf("To let it roll now: clusterctl preflight override -n %s %s --pool %s --checks RolloutPolicy --for 2h --reason TEXT", pool.Ref().Namespace, pool.Cluster.Key.Name, pool.Ref().Name)
 }
 
 type overrideList struct {
@@ -161,6 +181,11 @@ func (a *app) listOverrides(ctx context.Context, cluster string) error {
 	for _, o := range stored.Items {
 		if cluster == "" || o.Spec.ClusterName == cluster {
 			list.Overrides = append(list.Overrides, listedOverride{observe.OverrideOf(&o), o.Namespace, o.Spec.ClusterName, time.Now().Before(o.End())})
+		}
+	}
+	if len(list.Overrides) == 0 && cluster != "" && a.namespace != "" {
+		if _, _, err := a.observe(ctx, cluster); err != nil {
+			return err
 		}
 	}
 	return a.show(list)

@@ -35,7 +35,11 @@ func (a *app) pauseCommand(pause bool) *cobra.Command {
 			if a.selector.given() {
 				return a.setSelectedPaused(cmd.Context(), pause)
 			}
-			return a.setPaused(cmd.Context(), withoutType(args[0]), pause)
+			name, err := a.poolName(cmd.Context(), "", args[0])
+			if err != nil {
+				return err
+			}
+			return a.setPaused(cmd.Context(), name, pause)
 		},
 	}
 	if !pause {

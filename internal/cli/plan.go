@@ -59,7 +59,13 @@ func (a *app) plan(ctx context.Context, name, to string, via, everyMinor []strin
 	if err != nil {
 		return err
 	}
-	route.EveryMinor = everyMinor
+	for _, given := range everyMinor {
+		pool, err := a.poolName(ctx, name, given)
+		if err != nil {
+			return err
+		}
+		route.EveryMinor = append(route.EveryMinor, pool)
+	}
 	plan, err := c.Upgrade().Plan(route)
 	if err != nil {
 		return err

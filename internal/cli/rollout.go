@@ -48,8 +48,8 @@ func (a *app) rolloutCommand() *cobra.Command {
 	}
 	a.addAllNamespacesFlag(resume)
 
-	cmd := &cobra.Command{Use: "rollout", Short: "Follow and resume the rollouts that a RolloutPolicy orders", PersistentPreRunE: a.connect}
-	cmd.AddCommand(status, resume)
+	cmd := &cobra.Command{Use: "rollout", Short: "Follow, approve, stop and resume the rollouts that a RolloutPolicy orders", PersistentPreRunE: a.connect}
+	cmd.AddCommand(status, resume, a.approveStageCommand(), a.stopCommand(), a.historyCommand())
 	return cmd
 }
 
@@ -62,6 +62,11 @@ func (a *app) rolloutStatus(ctx context.Context, watch, wait bool, timeout time.
 			return nil, false, fmt.Errorf("the feature gate %s is off, so no rollout waits for its turn", feature.RolloutControl)
 		}
 		last = rollout.ReportOn(clusters)
+		for i := range last.Policies {
+			if p := &last.Policies[i]; !p.EarliestFinish.IsZero() && a.namespace != "" && p.Namespace == cmp.Or(a.manager.FleetNamespace, a.fleetNamespace) {
+				p.Assumptions = append(p.Assumptions, "no other namespace delays it; -A looks at them all")
+			}
+		}
 		listed.recheck = last.Recheck
 		if wait && len(last.Policies) == 0 {
 			return nil, false, errors.New("no RolloutPolicy selects a cluster here, so there is nothing to wait for")
@@ -88,6 +93,15 @@ func (r rolloutReport) print(p *page) {
 			p.line("")
 		}
 		p.line("RolloutPolicy %s/%s, next window: %s", policy.Namespace, policy.Name, cmp.Or(policy.NextWindow, "not reported"))
+		if policy.Halt != "" {
+			p.line("  Halted: %s", policy.Halt)
+		}
+		if !policy.EarliestFinish.IsZero() {
+			p.line("  Earliest finish: %s", policy.EarliestFinish.Format(time.RFC3339))
+		}
+		for _, assumption := range policy.Assumptions {
+			p.line("    assuming that %s", assumption)
+		}
 		for _, problem := range policy.Problems {
 			p.line("  Warning: %s", problem)
 		}
@@ -120,7 +134,7 @@ func printStage(p *page, s *rollout.StageProgress) {
 		}
 		detail := fmt.Sprintf("%d of %d Machines", pool.UpToDate, pool.Replicas)
 		if pool.Kind != "MachineDeployment" {
-			detail = "to " + pool.Version
+			detail = "to " + pool.To.Version
 		}
 		pools[state] = append(pools[state], fmt.Sprintf("%s/%s (%s)", pool.Namespace, pool.Name, detail))
 	}

@@ -4,11 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/util/retry"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
@@ -24,6 +23,11 @@ func (a *app) resumeRollouts(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
+	if name != "" && !strings.HasPrefix(strings.ToLower(name), "cluster/") {
+		if name, err = a.poolName(ctx, "", name); err != nil {
+			return err
+		}
+	}
 	resumed := 0
 	if name == "" {
 		if resumed, err = a.resumeRuns(ctx); err != nil {
@@ -36,7 +40,10 @@ func (a *app) resumeRollouts(ctx context.Context, name string) error {
 			if name == "" && !p.Halted || name != "" && (!names(name, p.Ref) || !p.Resumable()) {
 				continue
 			}
-			if err := a.resumeMember(ctx, c, p); err != nil {
+			// Whoever may resume a run need not be allowed to annotate its members.
+			if err := a.resumeMember(ctx, c, p); apierrors.IsForbidden(err) && name == "" && resumed > 0 {
+				continue
+			} else if err != nil {
 				return err
 			}
 			resumed++
@@ -88,26 +95,15 @@ func (a *app) resumeRuns(ctx context.Context) (resumed int, err error) {
 		return 0, err
 	}
 	for _, run := range runs.Items {
-		if !run.Spec.Ended.IsZero() || !slices.ContainsFunc(run.Spec.Halts, func(h v1alpha1.RunHalt) bool { return h.Resumed.IsZero() }) {
+		if !rollout.IsHalted(&run.Spec) {
 			continue
 		}
-		if err := a.decide(ctx, &run, v1alpha1.RunDecision{Action: v1alpha1.ResumeAction}); err != nil {
+		policy := &v1alpha1.RolloutPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: run.Namespace, Name: run.Spec.PolicyName}}
+		if _, err := a.decide(ctx, policy, v1alpha1.RunDecision{Action: v1alpha1.ResumeAction}); err != nil {
 			return resumed, err
 		}
 		a.printf("RolloutRun %s/%s goes on\n", run.Namespace, run.Name)
 		resumed++
 	}
 	return resumed, nil
-}
-
-// decide adds a decision to a run.
-func (a *app) decide(ctx context.Context, run *v1alpha1.RolloutRun, decision v1alpha1.RunDecision) error {
-	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		stored := &v1alpha1.RolloutRun{}
-		if err := a.client.Get(ctx, client.ObjectKeyFromObject(run), stored); err != nil {
-			return err
-		}
-		stored.Spec.Decisions = append(stored.Spec.Decisions, decision)
-		return a.client.Update(ctx, stored)
-	})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -30,6 +31,15 @@ func (a *app) waitCommand() *cobra.Command {
 			}
 			ctx, cancel := withTimeout(cmd.Context(), timeout)
 			defer cancel()
+			// A Machine of no pool may have gone, and a kind tells a MachinePool from a MachineDeployment of the same name.
+			if pool != "" && !strings.HasPrefix(pool, "machine/") {
+				name, err := a.poolName(ctx, args[0], pool)
+				if err != nil {
+					return err
+				} else if name != withoutType(pool) || strings.HasPrefix(pool, args[0]+"/") {
+					pool = name
+				}
+			}
 			return a.wait(ctx, args[0], pool, to)
 		},
 	}

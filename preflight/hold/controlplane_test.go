@@ -110,3 +110,19 @@ func TestTheBuiltInChecksAreLiftedOnlyFromWorkersThatFitWhatAPausedControlPlaneR
 		NewWithT(t).Expect(p.Sets[0].Annotations[clusterv1.MachineSetSkipPreflightChecksAnnotation]).To(Equal(want))
 	}
 }
+
+func TestAdviceForCapacitySkipsNoApproval(t *testing.T) {
+	g := NewWithT(t)
+	w, policy := governed("KubeadmControlPlane")
+	p := w.Pool("w", "v1.30.0", 1, fixture.Kubeadm)
+	ms := p.Roll("v1.31.0", 1)
+	p.MD.Annotations[v1alpha1.PreUpgrade.Annotation("backup")] = v1alpha1.HookOwner
+	backup := w.Hook("backup", v1alpha1.PreUpgrade)
+	hold.Update(p.ReadSet(1), ms)
+	g.Expect(hold.BlockerOf(p.Read(), true).Capacity).To(ContainSubstring("backup"))
+	g.Expect(hold.BlockerOf(p.Read(), false).Capacity).To(ContainSubstring("cleanup"))
+	policy.Spec.ClusterStages = []v1alpha1.Stage{{Name: "production", Approval: v1alpha1.ApprovalRequired}}
+	g.Expect(hold.BlockerOf(p.Read(), false).Capacity).To(BeEmpty())
+	backup.Spec.Job = nil
+	g.Expect(hold.BlockerOf(p.Read(), true).Capacity).To(BeEmpty())
+}

@@ -30,10 +30,11 @@ func ValidateOverride(spec *v1alpha1.PreflightOverrideSpec, now time.Time) (errs
 	return errs
 }
 
-// Liftable returns the checks that keep a pool from growing, and that an override can lift.
+// Liftable returns the checks that keep a pool from growing, and that an override can lift. Lifting RolloutPolicy would start a rollout, so
+// that has to be asked for by name.
 func Liftable(pool *observe.Pool) (checks []v1alpha1.Check) {
 	for _, r := range Source(pool).Verdict().Blocking(preflight.Create) {
-		if r.Overridable() {
+		if r.Overridable() && r.Check != v1alpha1.RolloutPolicyCheck {
 			checks = append(checks, r.Check)
 		}
 	}
@@ -67,12 +68,16 @@ func BlockerOf(pool *observe.Pool, managerUp bool) *Blocker {
 	main := blocking[max(0, slices.IndexFunc(blocking, func(r preflight.Result) bool { return r.Lasting }))]
 	b := &Blocker{Check: main.Check, Message: main.Message}
 	if !managerUp {
-		b.Capacity = "clusterctl preflight cleanup -n " + pool.Ref().Namespace
+		if !NeedsApprovals(pool.Cluster) {
+			b.Capacity = "clusterctl preflight cleanup -n " + pool.Ref().Namespace
+		}
 		return b
 	}
 	var commands []string
 	for _, r := range blocking {
-		if !r.Overridable() {
+		if r.Check == v1alpha1.PreUpgradeHook && pool.AwaitsApproval() {
+			return b
+		} else if !r.Overridable() {
 			commands = append(commands, r.Commands...)
 		}
 	}
@@ -81,6 +86,12 @@ func BlockerOf(pool *observe.Pool, managerUp bool) *Blocker {
 	}
 	b.Capacity = strings.Join(commands, " && ")
 	return b
+}
+
+// NeedsApprovals reports whether releasing all of a cluster could skip an approval.
+func NeedsApprovals(c *observe.Cluster) bool {
+	return slices.ContainsFunc(c.Pools, (*observe.Pool).AwaitsApproval) ||
+		slices.ContainsFunc(c.RolloutPolicies, func(p *v1alpha1.RolloutPolicy) bool { return len(rollout.StagesToApprove(&p.Spec)) > 0 })
 }
 
 // SkipBuiltIn returns the command that has Cluster API skip some of its own checks for a pool, along with those that it skips already.

@@ -4,12 +4,17 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 )
 
 // readClass reads the ClusterClass of a cluster that a RolloutPolicy selects. It is left nil if it cannot be had, as in a namespace
@@ -59,7 +64,46 @@ func (p *Pool) classTemplates() (names [2]string) {
 // Intended stands for what the topology means to give to a managed pool, as far as that shows before it has.
 func (p *Pool) Intended() string {
 	names := p.classTemplates()
-	return p.Cluster.Object.Spec.Topology.Version + " " + names[0] + " " + names[1]
+	return p.Cluster.Object.Spec.Topology.Version + " " + names[0] + " " + names[1] + " " + p.Cluster.TopologyInputs()
+}
+
+// TopologyInputs stands for the variables and patches, whose edits Cluster API passes on only along with a version that is pending.
+func (c *Cluster) TopologyInputs() string {
+	if c.class == nil {
+		return variablesOf(c.Object)
+	}
+	return variablesOf(c.Object) + patchesOf(c.class)
+}
+
+func variablesOf(c *clusterv1.Cluster) string { return digestOf(c, c.Spec.Topology.Variables) }
+
+func patchesOf(class *clusterv1.ClusterClass) string { return digestOf(class, class.Spec.Patches) }
+
+// digestOf returns that of a list, or the one that the cache has kept in its place.
+func digestOf[T clusterv1.ClusterVariable | clusterv1.ClusterClassPatch](obj metav1.Object, list []T) string {
+	if len(list) == 0 {
+		return obj.GetAnnotations()[contentKey]
+	}
+	text, _ := json.Marshal(list) // It was decoded from JSON.
+	return fmt.Sprintf("%.4x", sha256.Sum256(text))
+}
+
+func keepDigest(meta *metav1.ObjectMeta, digest string) {
+	if digest != "" {
+		metav1.SetMetaDataAnnotation(meta, contentKey, digest)
+	}
+}
+
+// Origin names what a MachineSet's Machines are made from. A topology's copies of templates go by the names of the originals.
+func (s *Set) Origin() v1alpha1.MachineOrigin {
+	spec := &s.Object.Spec.Template.Spec
+	name := func(ref clusterv1.ContractVersionedObjectReference) string {
+		if template := s.Pool.Cluster.templates[ref].object; template != nil {
+			return cmp.Or(template.GetAnnotations()[clusterv1.TemplateClonedFromNameAnnotation], ref.Name)
+		}
+		return ref.Name
+	}
+	return v1alpha1.MachineOrigin{Version: spec.Version, Infrastructure: name(spec.InfrastructureRef), Bootstrap: name(spec.Bootstrap.ConfigRef)}
 }
 
 // AwaitsClass reports whether Cluster API has yet to pass an edit of the ClusterClass on to a managed pool. Cluster API does not record
@@ -86,6 +130,7 @@ func (c *Cluster) TopologyUnseen() bool {
 }
 
 func trimClass(class *clusterv1.ClusterClass) {
+	keepDigest(&class.ObjectMeta, patchesOf(class))
 	var pools []clusterv1.MachineDeploymentClass
 	for _, pool := range class.Spec.Workers.MachineDeployments {
 		pools = append(pools, clusterv1.MachineDeploymentClass{Class: pool.Class, Bootstrap: pool.Bootstrap, Infrastructure: pool.Infrastructure})

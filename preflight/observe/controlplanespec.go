@@ -36,7 +36,9 @@ const clockSkew = time.Minute
 // ControlPlaneSpec is all that a control plane replaces its Machines for. It is stored on those that we pause.
 type ControlPlaneSpec struct {
 	Version string `json:"version"`
-	// Digest covers the rest. It differs between API versions.
+	// Infrastructure is the name of the template.
+	Infrastructure string `json:"infrastructure,omitempty"`
+	// Digest covers that, and the rest. It differs between API versions.
 	Digest string    `json:"digest"`
 	After  time.Time `json:"after,omitzero"`
 	// CertificateDays is how long before its certificates expire a Machine is replaced.
@@ -65,8 +67,8 @@ func SpecOf(cp *unstructured.Unstructured) (s ControlPlaneSpec) {
 		dropEmpty(rest)
 	}
 	content, _ := json.Marshal(rest) // It was decoded from JSON.
-	s.Version = text("version")
-	s.Digest = fmt.Sprintf("%.8x", sha256.Sum256(append(content, text("machineTemplate.spec.infrastructureRef.name", "machineTemplate.infrastructureRef.name")...)))
+	s.Version, s.Infrastructure = text("version"), text("machineTemplate.spec.infrastructureRef.name", "machineTemplate.infrastructureRef.name", "infrastructureTemplate.name")
+	s.Digest = fmt.Sprintf("%.8x", sha256.Sum256(append(content, s.Infrastructure...)))
 	s.After, _ = time.Parse(time.RFC3339, text("rollout.after", "rolloutAfter", "upgradeAfter")) // The provider's schema has checked it.
 	days, _, _ := unstructured.NestedInt64(spec, "rollout", "before", "certificatesExpiryDays")
 	olderDays, _, _ := unstructured.NestedInt64(spec, "rolloutBefore", "certificatesExpiryDays")

@@ -122,3 +122,12 @@ func (p *Pool) hasPreUpgradeHooks() bool {
 	return len(AnnotationsWithPrefix(p.Object, v1alpha1.PreUpgradeHookAnnotationPrefix)) > 0 ||
 		slices.ContainsFunc(p.Hooks(), func(h *v1alpha1.MachineHook) bool { return h.Spec.Point == v1alpha1.PreUpgrade })
 }
+
+// AwaitsApproval reports whether the pool's rollout waits for a PreUpgrade hook that no Job of ours will end.
+func (p *Pool) AwaitsApproval() bool {
+	return slices.ContainsFunc(p.Target().rollout().Hooks, func(waiting preflight.Annotation) bool {
+		return !slices.ContainsFunc(p.Hooks(), func(h *v1alpha1.MachineHook) bool {
+			return h.Spec.Point.Annotation(h.Name) == waiting.Key && h.Spec.Job != nil
+		})
+	})
+}

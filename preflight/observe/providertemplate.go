@@ -80,7 +80,7 @@ func (s *Set) MissingTemplate() string {
 	return ""
 }
 
-// contentKey is the annotation in which the cache keeps a digest of the spec of a topology's template, or of a control plane. It is never stored.
+// contentKey is the annotation in which the cache keeps a digest of what it drops from an object. It is never stored.
 const contentKey = v1alpha1.Group + "/content"
 
 // contentOf returns a digest of a template's spec, or "" if no topology owns it.

@@ -69,6 +69,7 @@ func trimTemplate(template clusterv1.ObjectMeta) clusterv1.ObjectMeta {
 }
 
 func trimCluster(c *clusterv1.Cluster) {
+	keepDigest(&c.ObjectMeta, variablesOf(c))
 	c.Spec.Topology.Variables, c.Spec.ClusterNetwork = nil, clusterv1.ClusterNetwork{}
 	var also []string
 	if strings.Contains(conditions.GetMessage(c, clusterv1.ClusterTopologyReconciledCondition), "blocking") {

@@ -29,7 +29,7 @@ func controlPlaneMember(c *observe.Cluster) *Member {
 	}
 	m.Selected = len(m.Stages) > 0
 	if obj == nil || cp.Problem != "" {
-		m.Template, m.Version, m.ReadOnly = m.Record.Template, m.Record.Version, m.Selected
+		m.Template, m.To, m.ReadOnly = m.Record.Template, m.Record.To, m.Selected
 		return m
 	}
 
@@ -39,9 +39,13 @@ func controlPlaneMember(c *observe.Cluster) *Member {
 		runs = asked
 	}
 	asked.Version = cmp.Or(c.Object.Spec.Topology.Version, asked.Version)
-	m.Template, m.Version, m.From, m.FromVersion = asked.Template(c.Now), asked.Version, runs.Template(c.Now), runs.Version
+	if cp.Waits && topologyAhead(c) {
+		asked.Digest += c.TopologyInputs()
+	}
+	m.Template, m.To = asked.Template(c.Now), v1alpha1.MachineOrigin{Version: asked.Version, Infrastructure: asked.Infrastructure}
+	m.From, m.Ran = runs.Template(c.Now), v1alpha1.MachineOrigin{Version: runs.Version, Infrastructure: runs.Infrastructure}
 	if span, err := cp.Span(); err == nil {
-		m.FromVersion = span.Oldest.String()
+		m.Ran.Version = span.Oldest.String()
 	}
 	m.Paused = owned.ByUser(obj.GetAnnotations(), clusterv1.PausedAnnotation)
 	m.WayOut = "A control plane is never stopped half way, so let it finish: fix its change, and that of every control plane that waits"
@@ -50,7 +54,7 @@ func controlPlaneMember(c *observe.Cluster) *Member {
 	u.Waits, u.Rolls = cp.Waits, c.ControlPlaneRolls()
 	m.Outdated = u.Waits || u.Rolls || topologyAhead(c) || c.ControlPlaneLags()
 	if u.Waits {
-		m.Held = blocked(c, m.FromVersion, m.Version)
+		m.Held = blocked(c, m.Ran.Version, m.To.Version)
 		if paused {
 			u.Repair, u.RepairDue = repairOf(c.ControlPlaneMachines, runs.CertificateDays)
 		}

@@ -25,7 +25,7 @@ func (s *schedule) decide(c *candidate) {
 	case s.decideUnstoppable(c):
 	// It need not be admitted, but its failures count and its stage soaks as usual.
 	case c.overridden() && c.Outdated && !c.Paused:
-		c.say(v1alpha1.RollingReason, "It rolls out of turn, under %s", c.Override)
+		c.sayOverridden()
 		r.Started, r.Granted = cmp.Or(r.Started, stamp(s.now)), false
 	case r.Halt != nil && (len(c.missing) == 0 || !c.Outdated):
 		s.sayHalted(c)
@@ -58,6 +58,11 @@ func (s *schedule) decide(c *candidate) {
 
 func (c *candidate) overridden() bool { return c.Override != nil && !c.record.outranks(c.Override) }
 
+func (c *candidate) sayOverridden() {
+	c.say(v1alpha1.RollingReason, "It rolls out of turn, under %s", c.Override)
+	c.record.Override = c.Override.Name
+}
+
 func (c *candidate) unpause() string {
 	if c.Unstoppable == nil {
 		return c.Resume()
@@ -77,11 +82,11 @@ func (c *candidate) grant(now time.Time) {
 func (s *schedule) sayHalted(c *candidate) {
 	h := c.record.Halt
 	c.say(v1alpha1.HaltedReason, "%s", h.Message)
-	if c.waits() {
+	if c.waits() && h.Reason != v1alpha1.StoppedReason {
 		c.message += ". If that leaves this change as it is, it needs: " + ResumeCommand(c.Ref)
 	}
 	for _, in := range c.placements {
-		if w := delayForSettling(c, in, s.now); w != nil && !c.record.Halted && c.record.Changed.After(h.ChangesUntil.Time) {
+		if w := delayForSettling(c, in, s.now); w != nil && !c.record.Halted && c.record.Stopped.IsZero() && c.record.Changed.After(h.ChangesUntil.Time) {
 			s.wake(w.ends)
 			c.reason, c.message = w.reason, w.message
 		}
@@ -150,7 +155,7 @@ func (s *schedule) admit(c *candidate) {
 	r := &c.record
 	if w := c.firstWait(s.now); w != nil {
 		s.wake(w.ends)
-		c.reason, c.message, r.Approving = w.reason, w.message, w.runsHooks
+		c.reason, c.message, c.wait, r.Approving = w.reason, w.message, w, w.runsHooks
 		return
 	}
 	c.grant(s.now)

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -16,15 +17,13 @@ func JudgeRun(old, run *v1alpha1.RolloutRun, user string, now time.Time) preflig
 	if name := RunName(run.Spec.PolicyName, run.Spec.Number); run.Name != name {
 		return preflight.Refuse("run %d of RolloutPolicy %s must be named %s", run.Spec.Number, run.Spec.PolicyName, name)
 	}
-	added := run.Spec.Decisions
-	switch {
-	case old == nil && !run.Spec.Started.IsZero():
+	added := NewDecisions(old, run)
+	if old == nil && (!run.Spec.Started.IsZero() || slices.ContainsFunc(added, func(d v1alpha1.RunDecision) bool { return !d.Time.IsZero() })) {
 		metav1.SetMetaDataAnnotation(&run.ObjectMeta, v1alpha1.CopiedByAnnotation, user)
-		return preflight.Decision{}
-	case old != nil:
+	}
+	if old != nil {
 		rest := run.Spec.DeepCopy()
-		kept := min(len(added), len(old.Spec.Decisions))
-		if rest.Decisions, added = rest.Decisions[:kept], added[kept:]; !equality.Semantic.DeepEqual(rest, &old.Spec) {
+		if rest.Decisions = rest.Decisions[:len(rest.Decisions)-len(added)]; !equality.Semantic.DeepEqual(rest, &old.Spec) {
 			return preflight.Refuse("a RolloutRun is the manager's record, and the only edit that it takes is a new entry at the end of spec.decisions")
 		}
 		if len(added) > 0 && !old.Spec.Ended.IsZero() {
@@ -32,7 +31,26 @@ func JudgeRun(old, run *v1alpha1.RolloutRun, user string, now time.Time) preflig
 		}
 	}
 	for i := range added {
-		added[i].By, added[i].Time = user, micro(now)
+		if old != nil || added[i].Time.IsZero() || added[i].Time.After(now) {
+			added[i].By, added[i].Time = user, micro(now)
+		}
 	}
 	return preflight.Decision{}
+}
+
+// NewDecisions returns those that a write adds to a run.
+func NewDecisions(old, run *v1alpha1.RolloutRun) []v1alpha1.RunDecision {
+	if old == nil {
+		return run.Spec.Decisions
+	}
+	return run.Spec.Decisions[min(len(run.Spec.Decisions), len(old.Spec.Decisions)):]
+}
+
+// IsHalted reports whether a run has a halt that nobody has ended, or a stop that the manager has yet to take up.
+func IsHalted(run *v1alpha1.RolloutRunSpec) bool {
+	stopped := false
+	for _, d := range run.Decisions {
+		stopped = d.Action == v1alpha1.StopAction || stopped && d.Action != v1alpha1.ResumeAction
+	}
+	return run.Ended.IsZero() && (stopped || slices.ContainsFunc(run.Halts, func(h v1alpha1.RunHalt) bool { return h.Resumed.IsZero() }))
 }

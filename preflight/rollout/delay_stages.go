@@ -27,12 +27,12 @@ func delayForEarlierMinor(c *candidate, in placement, _ time.Time) *wait {
 	if c.asked() {
 		return waitForEarlierVersion(c, in)
 	}
-	if len(in.ofClusters.earlier) == 0 || !preflight.CrossesMinor(c.FromVersion, c.Version) {
+	if len(in.ofClusters.earlier) == 0 || !preflight.CrossesMinor(c.Ran.Version, c.To.Version) {
 		return nil
 	}
-	to, _ := preflight.ParseVersion(c.Version) // CrossesMinor has read it.
+	to, _ := preflight.ParseVersion(c.To.Version) // CrossesMinor has read it.
 	for _, stage := range in.ofClusters.earlier {
-		if behind := stage.Behind(to); behind != "" && !preflight.Ahead(c.FromVersion, to) {
+		if behind := stage.Behind(to); behind != "" && !preflight.Ahead(c.Ran.Version, to) {
 			return waitf(v1alpha1.EarlierStageBehindReason, "It may not take %s yet: %s", to.MinorString(), behind)
 		}
 	}

@@ -27,5 +27,5 @@ func delayForTopology(c *candidate, _ placement, _ time.Time) *wait {
 }
 
 func (c *candidate) upgradesInTopology() bool {
-	return c.Entry > 0 && c.FromVersion != "" && c.FromVersion != c.Version
+	return c.Entry > 0 && c.Ran.Version != "" && c.Ran.Version != c.To.Version
 }

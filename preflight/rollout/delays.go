@@ -12,6 +12,7 @@ type delay func(c *candidate, in placement, now time.Time) *wait
 // delays is all that may delay a rollout which no halt stops. The first that does gives the member's condition its reason.
 var delays = []delay{
 	delayForSettling,
+	delayForApproval,
 	delayForFreeze,
 	delayForWindow,
 	delayForStages,
@@ -29,6 +30,8 @@ type wait struct {
 	ends time.Time
 	// runsHooks says that the member's PreUpgrade hooks may run meanwhile.
 	runsHooks bool
+	// unapproved is the stage whose approval would end it, if any.
+	unapproved *stage
 }
 
 func waitf(reason, format string, args ...any) *wait {

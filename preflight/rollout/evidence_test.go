@@ -120,7 +120,7 @@ func TestAPausedPoolIsLeftOutOnceAnotherOfItsStageHasPassed(t *testing.T) {
 func TestNoPoolTakesAMinorBeforeTheControlPlanesOfAnEarlierStage(t *testing.T) {
 	f := newFleet(v1alpha1.RolloutPolicySpec{ClusterStages: stages(0)})
 	staging, p := f.cluster("staging", 0), f.pool(f.cluster("production", 1), "p", 0)
-	p.FromVersion, p.Version = "v1.31.0", "v1.32.0"
+	p.Ran.Version, p.To.Version = "v1.31.0", "v1.32.0"
 	for _, step := range [][2]string{{"v1.31", "EarlierStageBehind"}, {preflight.UnknownMinor, "EarlierStageBehind"}, {"v1.32", "Rolling"}} {
 		staging.Minor = step[0]
 		NewWithT(t).Expect(f.after(0)).To(HaveKeyWithValue("p", step[1]))

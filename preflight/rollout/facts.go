@@ -66,9 +66,9 @@ type Member struct {
 
 	// Template is what it is to roll to, and has been since Changed. From is what its oldest Machines run.
 	Template, From observe.Template
-	// Version and FromVersion are the Kubernetes versions of those.
-	Version, FromVersion string
-	Changed              time.Time
+	// To and Ran say the same of those in words.
+	To, Ran v1alpha1.MachineOrigin
+	Changed time.Time
 	// Intended stands for a change that its topology has yet to give it, and is empty if there is none. Imminent says that this
 	// waits for no control plane.
 	Intended string
@@ -81,8 +81,8 @@ type Member struct {
 	Outdated, Empty bool
 	// Replacing says that a Machine is on its way in or out.
 	Replacing bool
-	// AtOnce is how many Machines it replaces at a time.
-	AtOnce int
+	// AtOnce is how many Machines it replaces at a time, out of Replicas.
+	AtOnce, Replicas int
 	Health
 	// Doubtful has each of its other templates whose Machines have not shown that it works.
 	Doubtful []observe.Template
@@ -91,6 +91,8 @@ type Member struct {
 
 	// Paused says that someone has told it not to roll, and ResumeAsked that someone has asked for its halt to end.
 	Paused, ResumeAsked bool
+	// ResumedBy is who asked for that, if it is known.
+	ResumedBy string
 	// Held says that a check keeps it from rolling, and AwaitsApproval that a PreUpgrade hook waits for a person.
 	Held, AwaitsApproval bool
 	// AwaitsHooks says that a PostUpgrade hook has yet to pass.

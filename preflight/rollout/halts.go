@@ -128,7 +128,7 @@ func (p *policy) wayOut() string {
 func (p *policy) add(h v1alpha1.RunHalt, at v1alpha1.StagePosition, changed time.Time) {
 	h.StagePosition = at
 	if !slices.ContainsFunc(p.run.Halts, func(known v1alpha1.RunHalt) bool {
-		return sameHalt(&known, &h) || known.StagePosition == at && known.Resumed.IsZero() && !known.ChangesUntil.Time.Before(changed)
+		return sameHalt(&known, &h) || known.StagePosition == at && (known.Reason == v1alpha1.StoppedReason) == (h.Reason == v1alpha1.StoppedReason) && known.Resumed.IsZero() && !known.ChangesUntil.Time.Before(changed)
 	}) {
 		p.run.Halts = append(p.run.Halts, h)
 	}
@@ -189,6 +189,8 @@ func (p *policy) fixOf(h halt) (fixed time.Time) {
 	return fixed
 }
 
+func (h halt) byHand() bool { return h.Reason == v1alpha1.StoppedReason }
+
 func (h halt) isNew(c *Change) bool {
 	return c.Changed.After(h.ChangesUntil.Time) && string(c.Template.Hash()) != h.Template
 }
@@ -202,7 +204,11 @@ func (h halt) stops(c *candidate, in placement) bool {
 	}
 	marked := r.Halt != nil && sameHalt(&r.Halt.RunHalt, h.RunHalt)
 	switch {
-	case !r.pending() || !r.Resumed.Before(h.Time.Time) || order < 0 && !marked:
+	case !r.pending() || !r.Resumed.Before(h.Time.Time):
+		return false
+	case h.byHand():
+		return true
+	case order < 0 && !marked:
 		return false
 	case !h.isNew(&r.Change) || h.fixed.IsZero():
 		return true
@@ -212,24 +218,33 @@ func (h halt) stops(c *candidate, in placement) bool {
 
 // stop notes in a member's record which halt stops it, if any.
 func (c *candidate) stop() {
-	if c.record.Halted {
-		return
-	}
-	var found *RecordedHalt
+	var (
+		found   *RecordedHalt
+		stopped time.Time
+	)
 	for _, in := range c.placements {
 		for _, h := range in.policy.halts {
-			if h.stops(c, in) && (found == nil || h.Time.After(found.Time.Time)) {
+			if !h.stops(c, in) {
+				continue
+			}
+			if found == nil || h.Time.After(found.Time.Time) {
 				found = &RecordedHalt{*h.RunHalt, in.policy.key}
+			}
+			if h.byHand() {
+				stopped = latest(stopped, stamp(h.Time.Time))
 			}
 		}
 	}
 	// Without its policy there is no telling whether the halt is over.
 	if len(c.missing) == 0 || found != nil {
-		c.record.Halt = found
+		if c.record.Stopped = stopped; !c.record.Halted {
+			c.record.Halt = found
+		}
 	}
 }
 
-// outranks reports whether a member's halt is newer than an override, which was then not meant for it.
+// outranks reports whether a member's halt is newer than an override, which was then not meant for it. An override's time is in whole
+// seconds, and where that leaves doubt a stop wins.
 func (c *Change) outranks(o *preflight.Override) bool {
-	return c.Halt != nil && o.Since.Before(c.Halt.Time.Truncate(time.Second))
+	return c.Halt != nil && o.Since.Before(c.Halt.Time.Truncate(time.Second)) || !c.Stopped.IsZero() && !o.Since.After(c.Stopped)
 }

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/core/reconcilers/machinedeployment/mdutil"
 	"sigs.k8s.io/cluster-api/util/conditions"
@@ -22,9 +21,9 @@ func memberOf(pool *observe.Pool) *Member {
 	m := &Member{
 		Ref: pool.Ref(), APIVersion: clusterv1.GroupVersion.String(), UID: md.UID, ResourceVersion: md.ResourceVersion, Generation: md.Generation,
 		Selected: pool.Selected(), Gone: !pool.Rolls(), Entry: pool.EntryIndex() + 1,
-		Template: observe.TemplateOf(md, c.Now), Version: staged.Version(), Changed: c.Now, Record: RecordOf(md),
-		Outdated: pool.Outdated(), AtOnce: atOnce(md),
-		Paused: pool.RolloutsPaused() || pool.Deferred(), ResumeAsked: metav1.HasAnnotation(md.ObjectMeta, v1alpha1.ResumeRolloutAnnotation),
+		Template: observe.TemplateOf(md, c.Now), To: staged.Origin(), Changed: c.Now, Record: RecordOf(md),
+		Outdated: pool.Outdated(), AtOnce: atOnce(md), Replicas: int(pool.Replicas()),
+		Paused:  pool.RolloutsPaused() || pool.Deferred(),
 		Audited: pool.Audited, Override: latestOverride(pool.Overrides()),
 		// The cache is about to show a newer edit of one that may be stale.
 		ReadOnly: pool.ReconcilePaused() || pool.MayBeStale() && !pool.RolloutsPaused(),
@@ -36,6 +35,7 @@ func memberOf(pool *observe.Pool) *Member {
 	for _, policy := range pool.RolloutPolicies() {
 		m.Stages = append(m.Stages, Place{policy, stageOf(policy.Spec.PoolStages, md.Labels)})
 	}
+	m.ResumedBy, m.ResumeAsked = md.Annotations[v1alpha1.ResumeRolloutAnnotation]
 	m.readSets(pool)
 	m.readTopology(pool)
 	if m.Outdated || !m.Record.Passed || m.Record.Template != m.Template {
@@ -65,7 +65,7 @@ func (m *Member) readSets(pool *observe.Pool) {
 	for _, set := range pool.Sets {
 		m.Empty = m.Empty && len(set.Machines) == 0
 		if set != pool.Staged() && (len(set.Machines) > 0 || set.Size().Replicas > 0) && m.From == "" {
-			m.From, m.FromVersion = observe.HashTemplate(&set.Object.Spec.Template.Spec), set.Version()
+			m.From, m.Ran = observe.HashTemplate(&set.Object.Spec.Template.Spec), set.Origin()
 		}
 	}
 }
@@ -82,7 +82,7 @@ func (m *Member) readTopology(pool *observe.Pool) {
 	// Cluster API writes nothing to a pool that is behind, so an edit of the class reaches it along with the version.
 	switch {
 	case pool.Behind():
-		m.Intended, m.Imminent = pool.Intended(), !preflight.SameVersion(m.Version, pool.Cluster.ControlPlane.Desired)
+		m.Intended, m.Imminent = pool.Intended(), !preflight.SameVersion(m.To.Version, pool.Cluster.ControlPlane.Desired)
 	case pool.AwaitsClass():
 		m.Intended, m.Imminent = pool.Intended(), true
 	}
@@ -91,7 +91,7 @@ func (m *Member) readTopology(pool *observe.Pool) {
 // readProgress reads what matters only while a member has a change. Most members have none.
 func (m *Member) readProgress(pool *observe.Pool) {
 	c, staged := pool.Cluster, pool.Staged()
-	m.WayOut = wayOut(pool, m.FromVersion)
+	m.WayOut = wayOut(pool, m.Ran.Version)
 	m.Held, m.AwaitsApproval = holds(pool)
 	m.AwaitsHooks = c.Gates().Hooks && len(observe.AnnotationsWithPrefix(pool.Object, v1alpha1.PostUpgradeHookAnnotationPrefix)) > 0
 	m.Machines, m.Short = len(staged.Machines), int32(len(staged.Machines)) < pool.Replicas()
@@ -145,12 +145,7 @@ func wayOut(pool *observe.Pool, from string) string {
 func holds(pool *observe.Pool) (held, awaitsApproval bool) {
 	gates := pool.Cluster.Gates()
 	facts := pool.Target().Facts()
-	for _, hook := range facts.Rollout.Hooks {
-		runsJob := slices.ContainsFunc(pool.Hooks(), func(h *v1alpha1.MachineHook) bool {
-			return h.Spec.Point.Annotation(h.Name) == hook.Key && h.Spec.Job != nil
-		})
-		awaitsApproval = awaitsApproval || !runsJob || facts.Rollout.HookFailed
-	}
+	awaitsApproval = pool.AwaitsApproval() || len(facts.Rollout.Hooks) > 0 && facts.Rollout.HookFailed
 	facts.Rollout.Hooks = nil
 	held = slices.ContainsFunc(preflight.Evaluate(facts).Blocking(preflight.Create), func(r preflight.Result) bool {
 		return gates.Holds || r.Status == preflight.Fail && (!r.Lasting || r.Check == v1alpha1.KubeadmVersionSkew)

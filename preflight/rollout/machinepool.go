@@ -21,11 +21,11 @@ func machinePoolMember(pool observe.MachinePool) *Member {
 	m.Selected, m.Gone = len(m.Stages) > 0, m.Gone || observe.Deleting(mp)
 	m.Audited, m.Override, m.ReadOnly = pool.Audited(), latestOverride(c.OverridesOf(mp.Name)), m.ReadOnly || observe.Paused(mp)
 
-	m.Version, m.FromVersion = pool.Version(), pool.Version()
+	m.To.Version, m.Ran.Version = pool.Version(), pool.Version()
 	if pool.Managed() {
-		m.Version = c.Object.Spec.Topology.Version
+		m.To.Version = c.Object.Spec.Topology.Version
 	}
-	m.Template, m.From = observe.HashTemplate(&clusterv1.MachineSpec{Version: m.Version}), observe.HashTemplate(&clusterv1.MachineSpec{Version: m.FromVersion})
+	m.Template, m.From = observe.HashTemplate(&clusterv1.MachineSpec{Version: m.To.Version}), observe.HashTemplate(&clusterv1.MachineSpec{Version: m.Ran.Version})
 	m.Paused, m.Empty = pool.Deferred(), ptr.Deref(mp.Spec.Replicas, 0) == 0
 
 	u := m.Unstoppable

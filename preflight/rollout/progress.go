@@ -40,8 +40,8 @@ func progress(m *Member, resumed, now time.Time) (r Record, wake time.Time) {
 	}
 	r.noteIdle(m, now)
 	r.follow(m, now)
-	if r.Version = m.Version; r.pending() {
-		r.FromVersion = cmp.Or(r.FromVersion, m.FromVersion)
+	if r.To = m.To; r.pending() {
+		r.Ran, r.Seen = cmp.Or(r.Ran, m.Ran), cmp.Or(r.Seen, now)
 	}
 	if p := r.Previous; p != nil && p.begun() && !p.Doubted && slices.Contains(m.Doubtful, p.Template.Hash()) {
 		r.Previous = new(*p)
@@ -63,7 +63,7 @@ func progress(m *Member, resumed, now time.Time) (r Record, wake time.Time) {
 		r.Failed = nil
 	}
 	if r.Revert && !m.Outdated {
-		r.Change = Change{Template: r.Template, From: r.From, Version: r.Version, FromVersion: r.FromVersion, Changed: r.Changed, Revert: true, Started: r.Started, Ended: cmp.Or(r.Ended, now), Passed: true}
+		r.Change = Change{Template: r.Template, From: r.From, To: r.To, Ran: r.Ran, Changed: r.Changed, Revert: true, Started: r.Started, Ended: cmp.Or(r.Ended, now), Passed: true}
 	}
 	if !r.pending() || r.Halted {
 		return r, wake
@@ -109,7 +109,7 @@ func (r *Record) follow(m *Member, now time.Time) {
 		return
 	}
 
-	next := Change{Template: m.Template, From: last.Template.Hash(), FromVersion: cmp.Or(last.Version, m.FromVersion), Changed: stamp(m.Changed)}
+	next := Change{Template: m.Template, From: last.Template.Hash(), Ran: cmp.Or(last.To, m.Ran), Changed: stamp(m.Changed)}
 	switch {
 	case last.Template == m.Template:
 		// Machines of a template that was never recorded have come and gone unseen.
@@ -117,11 +117,11 @@ func (r *Record) follow(m *Member, now time.Time) {
 	case reverts(last, m.Template):
 		next.Revert = true
 	case last.pending() && (last.Ended.IsZero() || last.Halted):
-		next.From, next.FromVersion = last.From, last.FromVersion
+		next.From, next.Ran = last.From, last.Ran
 	}
 	// What a topology meant to give it has come.
 	if r.Intended != "" && (m.Intended == "" || m.Intended == r.Intended) {
-		next.Changed = r.IntendedSince
+		next.Changed, next.Seen = r.IntendedSince, r.IntendedSince
 	}
 	if (last.suspect() || last.Halted) && !slices.Contains(r.Failed, last.Template.Hash()) {
 		r.Failed = append(slices.Clip(r.Failed), last.Template.Hash())
@@ -140,7 +140,7 @@ func (c *Change) resume(at time.Time) {
 	if c.Halted {
 		c.Failures, c.Replaced, c.Ended, c.Healthy = nil, time.Time{}, time.Time{}, time.Time{}
 	}
-	c.Halted, c.Halt, c.Resumed = false, nil, stamp(at)
+	c.Halted, c.Halt, c.Stopped, c.Resumed = false, nil, time.Time{}, stamp(at)
 }
 
 // advance notes how far the Machines have come, however they came to be new.
@@ -163,43 +163,4 @@ func (c *Change) advance(m *Member, now time.Time) {
 // churn of an autoscaler could keep a stage from ever passing.
 func (h Health) wellAt(t time.Time) bool {
 	return h.Available > 0 && !h.Short && !slices.ContainsFunc(h.Unhealthy, func(u Unhealthy) bool { return u.Failed || !u.Created.After(t) })
-}
-
-// Events returns what a change of a member's record has to announce.
-func Events(m *Member, after Record) (events []preflight.Event) {
-	before := m.Record
-	if before.Template != after.Template {
-		before = Record{}
-	}
-	if before.Halted && !after.Halted {
-		events = append(events, preflight.Event{Reason: v1alpha1.RolloutResumedEvent, Message: "The halt was ended by hand"})
-	}
-	if after.Granted && !before.Granted {
-		events = append(events, preflight.Event{Reason: v1alpha1.RolloutStartedEvent, Message: "The " + m.noun() + " may replace its Machines"})
-	}
-	if after.OutOfTurn && !before.OutOfTurn {
-		events = append(events, preflight.Event{Reason: v1alpha1.OutOfTurnEvent, Warning: true, Message: "The " + m.noun() + " has begun to roll before its turn"})
-	}
-	if !after.Ended.IsZero() && before.Ended.IsZero() && !before.Started.IsZero() {
-		events = append(events, preflight.Event{Reason: v1alpha1.RolloutEndedEvent, Message: "Every Machine is up to date and available"})
-	}
-	if after.Halted && !before.Halted && after.Halt != nil {
-		events = append(events, preflight.Event{Reason: v1alpha1.RolloutHaltedEvent, Warning: true, Message: after.Halt.Message})
-	}
-	return events
-}
-
-func (m *Member) noun() string {
-	if m.IsControlPlane() {
-		return "control plane"
-	}
-	return "pool"
-}
-
-// describe names a member in a message that others show too.
-func (m *Member) describe() string {
-	if m.IsControlPlane() {
-		return "the control plane of Cluster " + m.Namespace + "/" + m.Name
-	}
-	return m.Kind + " " + m.Namespace + "/" + m.Name
 }

@@ -41,11 +41,12 @@ type Change struct {
 	// Template is the one that all else here is about, and From the one that the member ran before.
 	Template observe.Template `json:"template"`
 	From     observe.Template `json:"from,omitempty"`
-	// Version is the Kubernetes version of the template, and FromVersion the one that the member ran before.
-	Version     string `json:"version,omitempty"`
-	FromVersion string `json:"fromVersion,omitempty"`
-	// Changed is when the change arrived.
+	// To and Ran say the same in words.
+	To  v1alpha1.MachineOrigin `json:"to,omitzero"`
+	Ran v1alpha1.MachineOrigin `json:"ran,omitzero"`
+	// Changed is when the change arrived, and Seen when we first knew of it. An approval covers what was seen before it.
 	Changed time.Time `json:"changed,omitzero"`
+	Seen    time.Time `json:"seen,omitzero"`
 	// Revert says that the member is on its way back from a rollout that it had not come through.
 	Revert bool `json:"revert,omitempty"`
 
@@ -58,6 +59,8 @@ type Change struct {
 	Approving bool `json:"approving,omitempty"`
 	// OutOfTurn says that it has begun although it should have waited.
 	OutOfTurn bool `json:"outOfTurn,omitempty"`
+	// Override is the name of the one under which it has rolled, if any.
+	Override string `json:"override,omitempty"`
 	// Step is how far an unstoppable member has come, and has been since Stepped.
 	Step    string    `json:"step,omitempty"`
 	Stepped time.Time `json:"stepped,omitzero"`
@@ -79,6 +82,8 @@ type Change struct {
 	Resumed  time.Time `json:"resumed,omitzero"`
 	// Halt is the halt that stops it, be that its own or another's. It is a copy, so that it outlasts the loss of the RolloutRun.
 	Halt *RecordedHalt `json:"halt,omitempty"`
+	// Stopped is when a person stopped the run, for as long as that lasts.
+	Stopped time.Time `json:"stopped,omitzero"`
 }
 
 // RecordedHalt is a halt of the run of one policy. The policy is empty for a member's own, which counts in all of them.

@@ -37,9 +37,30 @@ func HistoryLimit(p *v1alpha1.RolloutPolicy) int32 {
 func (p *policy) continueRun(last *v1alpha1.RolloutRun) {
 	if p.stored = last != nil && last.Spec.Ended.IsZero(); p.stored {
 		p.run = last.Spec.DeepCopy()
-		return
+	} else {
+		p.run = NextRun(p.RolloutPolicy, last)
 	}
-	p.run = &v1alpha1.RolloutRunSpec{PolicyName: p.Name, PolicyUID: string(p.UID), Number: cmp.Or(last, &v1alpha1.RolloutRun{}).Spec.Number + 1}
+	p.unstarted = p.run.Started.IsZero()
+	for _, d := range p.run.Decisions {
+		stop := v1alpha1.RunHalt{Time: d.Time, ChangesUntil: d.Time, Reason: v1alpha1.StoppedReason}
+		if d.Action == v1alpha1.StopAction && p.resumedAt(&stop).IsZero() && !slices.ContainsFunc(p.run.Halts, func(h v1alpha1.RunHalt) bool { return sameHalt(&h, &stop) }) {
+			stop.Message = fmt.Sprintf("%s was stopped by %s (%s). To go on: clusterctl preflight rollout resume -n %s", p, d.By, preflight.Quote(d.Reason), p.Namespace)
+			p.run.Halts = append(p.run.Halts, stop)
+		}
+	}
+}
+
+// NextRun returns the run that follows one which has ended, or nil. The last approval of a version for each stage is carried over, since
+// a run may end while the edits that were approved are still being refused.
+func NextRun(policy *v1alpha1.RolloutPolicy, last *v1alpha1.RolloutRun) *v1alpha1.RolloutRunSpec {
+	before := &cmp.Or(last, &v1alpha1.RolloutRun{}).Spec
+	run := &v1alpha1.RolloutRunSpec{PolicyName: policy.Name, PolicyUID: string(policy.UID), Number: before.Number + 1}
+	for _, d := range before.Decisions {
+		if d.Version != "" {
+			run.Decisions = append(slices.DeleteFunc(run.Decisions, func(earlier v1alpha1.RunDecision) bool { return earlier.Stage == d.Stage }), d)
+		}
+	}
+	return run
 }
 
 // openRun dates a new run from its first change, which may be older than the run if an earlier record of it was lost.
@@ -56,7 +77,7 @@ func (s *schedule) openRun(p *policy) {
 	complete := len(p.candidates) > 0 && !slices.ContainsFunc(p.candidates, func(c *candidate) bool { return c.cluster.Paused })
 	if ends := p.CreationTimestamp.Add(arrivalTime); complete || !s.now.Before(ends) {
 		p.run.PolicyUID = string(p.UID)
-	} else if p.arriving = p.run.PolicyUID != string(p.UID); p.arriving {
+	} else if p.arriving = !p.unstarted && p.run.PolicyUID != string(p.UID); p.arriving {
 		s.wake(ends)
 	}
 }
@@ -115,6 +136,9 @@ func (s *schedule) finishRun(p *policy) *v1alpha1.RolloutRunSpec {
 	open := p.arriving || slices.ContainsFunc(p.candidates, (*candidate).keepsRunOpen)
 	if !open && !p.stored {
 		return nil
+	} else if !open && p.unstarted {
+		p.run.Started = metav1.MicroTime{}
+		return p.run
 	}
 	for position, t := range p.tallies() {
 		i := slices.IndexFunc(p.run.Stages, func(stage v1alpha1.RunStage) bool { return stage.StagePosition == position })
@@ -138,7 +162,7 @@ func (s *schedule) finishRun(p *policy) *v1alpha1.RolloutRunSpec {
 	slices.SortFunc(p.run.Stages, func(a, b v1alpha1.RunStage) int {
 		return cmp.Or(a.Started.Compare(b.Started.Time), cmp.Compare(a.ClusterStage, b.ClusterStage), cmp.Compare(a.PoolStage, b.PoolStage))
 	})
-	if !open {
+	if !open && !slices.ContainsFunc(p.halts, halt.byHand) {
 		p.run.Ended = micro(s.now)
 	}
 	return p.run

@@ -48,7 +48,9 @@ type Plan struct {
 	// Policies has the status of each policy, and Runs the run of each that has one open, or has just ended it.
 	Policies map[client.ObjectKey]v1alpha1.RolloutPolicyStatus
 	Runs     map[client.ObjectKey]*v1alpha1.RolloutRunSpec
-	Minors   Minors
+	// Attention has what waits for a person in each policy.
+	Attention map[client.ObjectKey][]Attention
+	Minors    Minors
 	// WakeAt is when the plan could change with nothing but the time, or zero.
 	WakeAt time.Time
 }
@@ -77,6 +79,7 @@ func Schedule(fleet Fleet, now time.Time) Plan {
 	plan := Plan{
 		Members: make(map[client.ObjectKey][]Decision, len(fleet.Clusters)), Minors: MinorsOf(fleet.Clusters),
 		Policies: map[client.ObjectKey]v1alpha1.RolloutPolicyStatus{}, Runs: map[client.ObjectKey]*v1alpha1.RolloutRunSpec{},
+		Attention: map[client.ObjectKey][]Attention{},
 	}
 	for _, p := range fleet.Policies {
 		s.addPolicy(p, fleet.Runs[client.ObjectKeyFromObject(p)], plan.Minors)
@@ -104,7 +107,11 @@ func Schedule(fleet Fleet, now time.Time) Plan {
 		}
 	}
 	for key, p := range s.policies {
-		plan.Policies[key] = p.status(disagreements[p])
+		status := p.status(disagreements[p])
+		if plan.Attention[key], status.Halt = p.attention(); status.Halt != "" {
+			status.State = v1alpha1.HaltedReason
+		}
+		plan.Policies[key] = status
 		if run := s.finishRun(p); run != nil {
 			plan.Runs[key] = run
 		}

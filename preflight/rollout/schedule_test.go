@@ -182,7 +182,7 @@ func TestATopologyKeepsItsOwnLimitAndOrderWithinTheStages(t *testing.T) {
 	c := f.cluster("a", 0)
 	pools := []*Member{f.pool(c, "z", 1), f.pool(c, "unselected"), f.pool(c, "a", 1), f.pool(c, "canary", 0)}
 	for i, p := range pools {
-		p.Entry, p.FromVersion, p.Version = i+1, "v1.31.0", "v1.31.1"
+		p.Entry, p.Ran.Version, p.To.Version = i+1, "v1.31.0", "v1.31.1"
 	}
 	for _, next := range []int{1, 3, 0, 2} {
 		f.after(0)
@@ -190,7 +190,7 @@ func TestATopologyKeepsItsOwnLimitAndOrderWithinTheStages(t *testing.T) {
 			g.Expect(p.Record.Granted).To(Equal(i == next), "%s, in the turn of %s", p.Name, pools[next].Name)
 		}
 		f.finish(pools[next])
-		pools[next].FromVersion = ""
+		pools[next].Ran.Version = ""
 	}
 	g.Expect(f.status(1).Conditions).To(ConsistOf(HaveField("Reason", "NothingSelected")))
 }

@@ -20,6 +20,8 @@ type candidate struct {
 	missing []string
 	// unordered says that the member goes first in a cycle of members that wait for each other.
 	unordered bool
+	// wait is the delay that it waits for, if any.
+	wait *wait
 	// stalled says what has taken longer than the deadline, if anything.
 	stalled string
 	// reason and message are those of its condition.
@@ -100,7 +102,9 @@ type policy struct {
 	run *v1alpha1.RolloutRunSpec
 	// stored says that the run exists already, and arriving that its members may be yet to come.
 	stored, arriving bool
-	halts            []halt
+	// unstarted says that it has only been given decisions so far.
+	unstarted bool
+	halts     []halt
 
 	clusterStages []*stage
 	candidates    []*candidate

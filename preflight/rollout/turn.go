@@ -16,7 +16,7 @@ import (
 func Turn(fleet Fleet, cluster client.ObjectKey, version string, now time.Time) *preflight.Wait {
 	for _, c := range fleet.Clusters {
 		if m := c.controlPlane(); c.Key == cluster && m != nil {
-			m.Template, m.Version, m.Changed = observe.Template("asked"), version, now
+			m.Template, m.To.Version, m.Changed = observe.Template("asked"), version, now
 			m.Outdated, m.Health, m.Unstoppable, m.Paused, c.Upgrading = true, Health{}, &Unstoppable{Waits: true, Asked: true}, false, false
 		}
 	}
@@ -47,8 +47,8 @@ func (c *candidate) asked() bool { return c.Unstoppable != nil && c.Unstoppable.
 // waitForEarlierVersion stands in for the settle time, which an edit that is refused cannot have. The earlier stages' edits may be
 // later in the same apply, so those must be seen to run the version, patch and all.
 func waitForEarlierVersion(c *candidate, in placement) *wait {
-	to, err := preflight.ParseVersion(c.Version)
-	if err != nil || preflight.SameVersion(c.Version, c.FromVersion) {
+	to, err := preflight.ParseVersion(c.To.Version)
+	if err != nil || preflight.SameVersion(c.To.Version, c.Ran.Version) {
 		return nil
 	}
 	for stage := in.ofClusters.previous; stage != nil; stage = stage.previous {

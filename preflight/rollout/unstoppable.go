@@ -30,10 +30,11 @@ type Unstoppable struct {
 const handoverTime = time.Minute
 
 func unstoppableMember(c *observe.Cluster, obj client.Object) *Member {
-	_, resumeAsked := obj.GetAnnotations()[v1alpha1.ResumeRolloutAnnotation]
+	resumedBy, resumeAsked := obj.GetAnnotations()[v1alpha1.ResumeRolloutAnnotation]
 	return &Member{
 		Ref: observe.RefTo(obj), APIVersion: clusterv1.GroupVersion.String(), UID: obj.GetUID(), ResourceVersion: obj.GetResourceVersion(), Generation: obj.GetGeneration(),
-		Unstoppable: &Unstoppable{}, AtOnce: 1, Changed: c.Now, Record: RecordOf(obj), ResumeAsked: resumeAsked, Gone: observe.Deleting(c.Object), ReadOnly: c.Paused(),
+		Unstoppable: &Unstoppable{}, AtOnce: 1, Changed: c.Now, Record: RecordOf(obj), ResumeAsked: resumeAsked, ResumedBy: resumedBy,
+		Gone: observe.Deleting(c.Object), ReadOnly: c.Paused(),
 	}
 }
 
@@ -66,7 +67,7 @@ func (r *Record) joins(m *Member) bool {
 	if r.begun() && r.Ended.IsZero() {
 		return m.Template.Hash() != r.From || r.Template.Hash() == r.From
 	}
-	return !m.Outdated && preflight.SameVersion(r.Version, m.Version) && (r.Passed || !r.Ended.IsZero())
+	return !m.Outdated && preflight.SameVersion(r.To.Version, m.To.Version) && (r.Passed || !r.Ended.IsZero())
 }
 
 // watchDeadline notes each step of an unstoppable member. A control plane that gets no further by the deadline has failed. Anything
@@ -119,7 +120,7 @@ func (s *schedule) decideUnstoppable(c *candidate) bool {
 			c.say(v1alpha1.RollingReason, "It has begun out of turn, and cannot be stopped%s", c.failures())
 		}
 	case c.overridden():
-		c.say(v1alpha1.RollingReason, "It rolls out of turn, under %s", c.Override)
+		c.sayOverridden()
 	case !s.needsRepair(c):
 		return false
 	case r.Halt != nil:

@@ -14,7 +14,7 @@ import (
 // controlPlane adds one that has just been changed, and waits. It has its cluster's name.
 func (f *fleet) controlPlane(c *Cluster) *Member {
 	m := f.pool(c, c.Key.Name)
-	m.Kind, m.AtOnce, m.Unstoppable, m.Version, m.FromVersion = "Cluster", 1, &Unstoppable{Waits: true}, "v1.31.1", "v1.31.0"
+	m.Kind, m.AtOnce, m.Unstoppable, m.To.Version, m.Ran.Version = "Cluster", 1, &Unstoppable{Waits: true}, "v1.31.1", "v1.31.0"
 	for _, place := range c.Stages {
 		m.Stages = append(m.Stages, Place{place.Policy, controlPlaneIndex})
 	}

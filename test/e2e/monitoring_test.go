@@ -62,7 +62,7 @@ func TestAlertsFireAndHaveRunbooks(t *testing.T) {
 	e := instead.namespace(t)
 	promtool := e.Sandbox.Paths.Bin("promtool")
 	e.Expect(e.Run(e.Command(promtool, "test", "rules", filepath.Join(e.Sandbox.Paths.Root, "config/monitoring/alerts_test.yaml")))).To(prints("SUCCESS"))
-	e.Expect(e.alerts()).To(HaveLen(11))
+	e.Expect(e.alerts()).To(HaveLen(13))
 	for _, alert := range e.alerts() {
 		e.Expect(string(e.file("config/monitoring/alerts_test.yaml"))).To(ContainSubstring("- alertname: " + alert.Alert + "\n"))
 		e.Expect(alert.Annotations).To(HaveKeyWithValue("runbook", "docs/runbook.md#"+strings.ToLower(alert.Alert)))

@@ -91,6 +91,7 @@ func TestAMoveThatLeavesTheFleetsPolicyAndHookBehindReleasesNothing(t *testing.T
 	move.Env = append(move.Env, "HOME="+t.TempDir())
 	from.Expect(from.Run(move)).To(HaveField("Code", 0))
 	general = to.Deployment(general.MD)
+	to.Expect(to.cli("rollout", "history", "a")).To(prints("infrastructure default to bad", "Halted"))
 	to.Eventually(general.Admitted).Should(says("False PolicyMissing", fleetNamespace+"/fleet"))
 	to.Eventually(to.hooks(general.Object)).Should(says("False Waiting", "approval", "waits for its MachineHook to follow"))
 	to.Consistently(general.Admitted).Should(says("False PolicyMissing"))

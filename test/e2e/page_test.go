@@ -24,8 +24,10 @@ func (e *env) blocks(path string) (blocks []string) {
 	return blocks
 }
 
-func (e *env) runBlock(block string) string {
-	config, err := clientcmd.LoadFromFile(e.Sandbox.Kubeconfig)
+func (e *env) runBlock(block string) string { return e.runBlockAs(e.Sandbox.Kubeconfig, block) }
+
+func (e *env) runBlockAs(usersKubeconfig, block string) string {
+	config, err := clientcmd.LoadFromFile(usersKubeconfig)
 	e.Must(err)
 	config.Contexts[config.CurrentContext].Namespace = e.Namespace
 	kubeconfig := filepath.Join(e.t.TempDir(), "kubeconfig")

@@ -85,7 +85,7 @@ func haltInStaging(e *env) {
 	e.Eventually(second.Images).Should(Equal([]string{"default", "default"}))
 	untouched := second.Names()
 
-	e.Expect(e.cli("rollout", "resume", "third")).To(failsWith("no member third is halted"))
+	e.Expect(e.cli("rollout", "resume", "third")).To(failsWith("there is no pool third"))
 	e.Expect(e.cli("rollout", "resume")).To(prints("RolloutRun", "goes on"))
 	e.Eventually(first.Names).ShouldNot(Equal(kept))
 	run := &v1alpha1.RolloutRun{ObjectMeta: e.Meta("p-1")}

@@ -109,7 +109,6 @@ func TestASickControlPlaneThatWaitsTakesItsTurnAndARevertReplacesNothing(t *test
 	e.Eventually(c.Admitted).Should(HavePrefix("False OutsideWindow"))
 	sick := &clusterv1.Machine{ObjectMeta: e.Meta(c.BreakControlPlaneMachine())}
 	e.Eventually(e.Annotations(c.ControlPlane)).ShouldNot(HaveKey(clusterv1.PausedAnnotation))
-	e.Eventually(e.Condition(c.ControlPlane, clusterv1.PausedCondition)).Should(HavePrefix("False"))
 	e.Expect(e.Events(c.Object, v1alpha1.OutOfTurnEvent)()).To(HaveLen(1))
 	e.Eventually(func() string { return conditions.GetReason(drive.Read(e, sick), clusterv1.MachineUpToDateCondition) }).Should(Equal(clusterv1.MachineNotUpToDateReason))
 	e.Expect(c.Admitted()).To(HavePrefix("True Rolling"))

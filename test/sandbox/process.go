@@ -119,6 +119,9 @@ func (p *Process) Tail() string {
 // Metrics is one scrape.
 type Metrics map[string]*dto.MetricFamily
 
+// MetricsAddress returns where the process serves them.
+func (p *Process) MetricsAddress() string { return p.metrics }
+
 // Metrics scrapes the process.
 func (p *Process) Metrics(ctx context.Context) (metrics Metrics, err error) {
 	err = get(ctx, "http://"+p.metrics+"/metrics", func(r *http.Response) (err error) {
@@ -180,6 +183,9 @@ var (
 )
 
 const lowestPort, portCount = 12000, 20000
+
+// FreeAddress returns one on loopback, for a server that a test starts.
+func FreeAddress() string { return address(freePort()) }
 
 // freePort picks from below the kernel's ephemeral range. A port from that range could be given to
 // an outgoing connection before its process listens, or while it is down.

@@ -129,6 +129,12 @@ spec:
                   description: Stage is a group of pools, or of clusters, that rolls
                     before the next one.
                   properties:
+                    approval:
+                      description: approval set to Required has the stage wait until
+                        a person has approved the changes that it has.
+                      enum:
+                      - Required
+                      type: string
                     name:
                       description: name is shown in messages.
                       maxLength: 63
@@ -267,7 +273,8 @@ spec:
                 type: object
               historyLimit:
                 default: 10
-                description: historyLimit is how many RolloutRuns are kept.
+                description: historyLimit is how many RolloutRuns are kept, with their
+                  entries in each cluster's RolloutHistory.
                 format: int32
                 maximum: 100
                 minimum: 1
@@ -399,6 +406,12 @@ spec:
                   description: Stage is a group of pools, or of clusters, that rolls
                     before the next one.
                   properties:
+                    approval:
+                      description: approval set to Required has the stage wait until
+                        a person has approved the changes that it has.
+                      enum:
+                      - Required
+                      type: string
                     name:
                       description: name is shown in messages.
                       maxLength: 63
@@ -588,6 +601,9 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              halt:
+                description: halt says what halts the run, and the way out.
+                type: string
               nextWindow:
                 description: nextWindow is when Machines may next be replaced, in
                   RFC 3339, or "open" while they may.

@@ -68,20 +68,41 @@ spec:
                     action:
                       description: action is what was decided.
                       enum:
+                      - Approve
+                      - Stop
                       - Resume
                       type: string
                     by:
                       description: by is set to the user who adds the decision.
                       maxLength: 1024
                       type: string
+                    reason:
+                      description: reason is for whoever reads it later.
+                      maxLength: 256
+                      type: string
+                    stage:
+                      description: stage is the one that is approved.
+                      maxLength: 63
+                      type: string
                     time:
                       description: time is set to when it is added.
                       format: date-time
                       pattern: ^[0-9-]{10}T[0-9:]{8}\.[0-9]{6}Z$
                       type: string
+                    version:
+                      description: version approves the stage's upgrade to that version
+                        too, for control planes whose edit is refused until their
+                        turn.
+                      maxLength: 256
+                      type: string
                   required:
                   - action
                   type: object
+                  x-kubernetes-validations:
+                  - message: an approval needs a stage
+                    rule: self.action != 'Approve' || has(self.stage)
+                  - message: a stop needs a reason
+                    rule: self.action != 'Stop' || has(self.reason)
                 maxItems: 1024
                 type: array
                 x-kubernetes-list-type: atomic
@@ -128,7 +149,7 @@ spec:
                       maxLength: 63
                       type: string
                     reason:
-                      description: reason is Failed or Abandoned.
+                      description: reason is Failed, Abandoned or Stopped.
                       maxLength: 63
                       type: string
                     resumed:
@@ -211,7 +232,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               started:
-                description: started is when the first of its changes arrived.
+                description: started is when the first of its changes arrived. A run
+                  that has only been given decisions has yet to start.
                 format: date-time
                 pattern: ^[0-9-]{10}T[0-9:]{8}\.[0-9]{6}Z$
                 type: string

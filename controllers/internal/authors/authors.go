@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -108,16 +109,19 @@ func Reach(review admit.Review[v1alpha1.MachineHook]) string {
 
 // MayCreateJobs asks whether the writer of a hook may create Jobs wherever the hook would.
 func (a Signer) MayCreateJobs(ctx context.Context, review admit.Review[v1alpha1.MachineHook]) (bool, error) {
-	user := review.UserInfo
+	return May(ctx, a.Client, review.UserInfo, authorizationv1.ResourceAttributes{Namespace: Reach(review), Verb: "create", Group: batchv1.GroupName, Resource: "jobs"})
+}
+
+// May asks the API server whether the user of a request has a right.
+func May(ctx context.Context, c client.Client, user authenticationv1.UserInfo, right authorizationv1.ResourceAttributes) (bool, error) {
 	access := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-		User: user.Username, UID: user.UID, Groups: user.Groups, Extra: map[string]authorizationv1.ExtraValue{},
-		ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: Reach(review), Verb: "create", Group: batchv1.GroupName, Resource: "jobs"},
+		User: user.Username, UID: user.UID, Groups: user.Groups, Extra: map[string]authorizationv1.ExtraValue{}, ResourceAttributes: &right,
 	}}
 	for key, values := range user.Extra {
 		access.Spec.Extra[key] = authorizationv1.ExtraValue(values)
 	}
-	if err := a.Client.Create(ctx, access); err != nil {
-		return false, fmt.Errorf("asking whether %s may create Jobs: %w", user.Username, err)
+	if err := c.Create(ctx, access); err != nil {
+		return false, fmt.Errorf("asking whether %s may %s %s: %w", user.Username, right.Verb, right.Resource, err)
 	}
 	return access.Status.Allowed, nil
 }

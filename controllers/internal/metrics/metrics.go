@@ -26,6 +26,7 @@ var (
 	ClusterNotUpgradeable = newGauge("cluster_not_upgradeable", "1 for a cluster whose control plane may not take its next minor.", ofCluster, "reason")
 	RolloutState          = newGauge("rollout_state", "1 for a member with a rollout, by the reason of its RolloutAdmitted condition. A control plane has the pool_kind Cluster.", ofPool, "reason")
 	RolloutWait           = newGauge("rollout_wait_seconds", "How long a rollout has waited for its turn.", ofPool, "reason")
+	RunNeedsAttention     = newGauge("run_needs_attention", "1 for each halt and each pending approval of a policy's run, with the first cluster that waits for it.", ofCluster, "policy_namespace", "policy", "reason", "stage")
 	RolloutOutOfTurn      = newGauge("rollout_out_of_turn", "1 for a control plane or a MachinePool that has begun before its turn, until it has passed.", ofPool, "reason")
 	RolloutFailures       = newGauge("rollout_failures", "Machines that have failed in a pool's rollout. halted says whether that has stopped it.", ofPool, "halted")
 	HooksWaiting          = newGauge("hooks_waiting", "Steps of a pool and its Machines that wait on a hook.", ofPool, "hook", "point", "reason")

@@ -1,0 +1,166 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/preflight"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
+)
+
+func (a *app) approveStageCommand() *cobra.Command {
+	decision := v1alpha1.RunDecision{Action: v1alpha1.ApproveAction}
+	cmd := &cobra.Command{
+		Use:   "approve POLICY STAGE",
+		Short: "Let a stage begin the changes that it has now",
+		Args:  cobra.ExactArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if _, err := preflight.ParseVersion(decision.Version); decision.Version != "" && err != nil {
+				return fmt.Errorf("--version: %w", err)
+			}
+			decision.Stage = args[1]
+			return a.approveStage(cmd.Context(), withoutType(args[0]), decision)
+		},
+	}
+	cmd.Flags().StringVar(&decision.Reason, "reason", "", "Why, such as a ticket, for whoever sees it later")
+	cmd.Flags().StringVar(&decision.Version, "version", "", "Also approve the upgrade to this version, where its edit is refused until its turn")
+	return cmd
+}
+
+func (a *app) approveStage(ctx context.Context, name string, decision v1alpha1.RunDecision) error {
+	policies, err := a.policies(ctx, name)
+	if err != nil {
+		return err
+	}
+	policy := &policies[0]
+	if stages := rollout.StagesToApprove(&policy.Spec); !slices.Contains(stages, decision.Stage) {
+		return fmt.Errorf("there is no stage %s that needs an approval in RolloutPolicy %s; those that do: %v", preflight.Quote(decision.Stage), name, stages)
+	}
+	changes, err := a.changesOf(ctx, policy, decision.Stage)
+	if err != nil {
+		return err
+	}
+	if len(changes) == 0 && decision.Version == "" {
+		return fmt.Errorf("the stage %s has no change, and an approval is only for those that it has. For an edit that is refused until its turn, add --version", decision.Stage)
+	}
+	run, err := a.decide(ctx, policy, decision)
+	if err != nil {
+		return err
+	}
+	p := &page{}
+	p.line("The stage %s is approved in RolloutRun %s/%s, for:", decision.Stage, run.Namespace, run.Name)
+	if decision.Version != "" {
+		p.line("  its upgrade to %s", decision.Version)
+	}
+	for _, change := range changes {
+		p.line("  %s", change)
+	}
+	a.printf("%s", p)
+	return nil
+}
+
+// changesOf describes the changes that a stage has. It refuses while the manager has yet to see one, which no approval could cover.
+func (a *app) changesOf(ctx context.Context, policy *v1alpha1.RolloutPolicy, stage string) (changes []string, err error) {
+	namespace := policy.Namespace
+	if observe.OfFleet(&policy.Spec.Selection) {
+		namespace = metav1.NamespaceAll
+	}
+	clusters, _, err := a.observeIn(ctx, namespace, "")
+	if err != nil {
+		return nil, err
+	}
+	for _, progress := range rollout.ReportOn(clusters).Policies {
+		for _, s := range progress.Stages {
+			for _, member := range s.Pools {
+				switch {
+				case progress.Ref != observe.RefTo(policy) || s.ClusterStage != stage && s.PoolStage != stage || !member.Ended.IsZero():
+				case member.Reason == rollout.UnreportedReason:
+					return nil, fmt.Errorf("the manager has yet to see the change of %s; try again in a moment", member.Ref)
+				default:
+					changes = append(changes, fmt.Sprintf("%s %s/%s: %s", member.Kind, member.Namespace, member.Name, member.DescribeChange()))
+				}
+			}
+		}
+	}
+	return changes, nil
+}
+
+func (a *app) stopCommand() *cobra.Command {
+	decision := v1alpha1.RunDecision{Action: v1alpha1.StopAction}
+	cmd := &cobra.Command{
+		Use:        "stop [POLICY] --reason TEXT",
+		Short:      "Halt the run of a policy, or of every policy, until it is resumed",
+		SuggestFor: []string{"pause", "halt", "abort", "cancel", "freeze"},
+		Args:       cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if strings.TrimSpace(decision.Reason) == "" {
+				return errors.New("--reason is needed, for whoever finds the fleet stopped")
+			}
+			policies, err := a.policies(cmd.Context(), withoutType(optional(args)))
+			errs := []error{err}
+			for i := range policies {
+				run, err := a.decide(cmd.Context(), &policies[i], decision)
+				if errs = append(errs, err); err == nil {
+					a.printf("RolloutRun %s/%s is stopped. Each pool stops at its next Machine, and a control plane that has begun finishes.\n", run.Namespace, run.Name)
+					a.printf("To go on: clusterctl preflight rollout resume -n %s\n", run.Namespace)
+				}
+			}
+			return errors.Join(errs...)
+		},
+	}
+	cmd.Flags().StringVar(&decision.Reason, "reason", "", "Why, for whoever sees it later")
+	a.addAllNamespacesFlag(cmd)
+	return cmd
+}
+
+// policies returns the RolloutPolicies in scope that have a name, or all for "". There is at least one.
+func (a *app) policies(ctx context.Context, name string) ([]v1alpha1.RolloutPolicy, error) {
+	var list v1alpha1.RolloutPolicyList
+	if err := a.client.List(ctx, &list, client.InNamespace(a.namespace)); err != nil {
+		return nil, err
+	}
+	policies := slices.DeleteFunc(list.Items, func(p v1alpha1.RolloutPolicy) bool { return name != "" && p.Name != name })
+	if len(policies) == 0 {
+		return nil, fmt.Errorf("there is no %s here; one of the fleet's is in the fleet namespace, usually %s", strings.TrimSpace("RolloutPolicy "+name), a.fleetNamespace)
+	}
+	return policies, nil
+}
+
+// decide adds a decision to a policy's open run, or begins the next run with it. The manager may end or begin one at the same moment.
+func (a *app) decide(ctx context.Context, policy *v1alpha1.RolloutPolicy, decision v1alpha1.RunDecision) (run *v1alpha1.RolloutRun, err error) {
+	backoff := retry.DefaultRetry
+	backoff.Steps = 20
+	err = retry.OnError(backoff, func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }, func() error {
+		var runs v1alpha1.RolloutRunList
+		if err := a.client.List(ctx, &runs, client.InNamespace(policy.Namespace)); err != nil {
+			return err
+		}
+		if run = rollout.LastRun(runs.Items, policy); run != nil && run.Spec.Ended.IsZero() {
+			run.Spec.Decisions = append(run.Spec.Decisions, decision)
+			return a.client.Update(ctx, run)
+		}
+		run = &v1alpha1.RolloutRun{Spec: *rollout.NextRun(policy, run)}
+		run.Namespace, run.Name = policy.Namespace, rollout.RunName(policy.Name, run.Spec.Number)
+		// Carrying an approval over needs the right to approve, and a stop must not.
+		if decision.Action != v1alpha1.ApproveAction {
+			run.Spec.Decisions = nil
+		}
+		run.Spec.Decisions = append(run.Spec.Decisions, decision)
+		return a.client.Create(ctx, run)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("recording the decision for RolloutPolicy %s/%s: %w", policy.Namespace, policy.Name, err)
+	}
+	return run, nil
+}
