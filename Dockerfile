@@ -7,7 +7,7 @@ ARG TARGETARCH
 ARG VERSION=dev
 RUN CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /manager ./cmd/manager
 
-# The manager talks only to its own API server, so it needs no CA bundle and no other file.
+# The program has its time zones and CA bundle built in, and needs no other file.
 FROM scratch
 COPY --from=build /manager /manager
 USER 65532:65532

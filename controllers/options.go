@@ -37,6 +37,7 @@ type Options struct {
 
 	checks                                        []string
 	failurePolicy, defaultMode, settingsNamespace string
+	inspectorImage                                string
 	syncPeriod                                    time.Duration
 	qps                                           float32
 	burst                                         int
@@ -54,6 +55,7 @@ func NewOptions(fs *pflag.FlagSet) *Options {
 
 	fs.StringVar(&o.defaultMode, "default-mode", settings.Keep, "The mode of pools for which no policy sets one: Enforce, Audit, or keep for the one from before, which is Enforce at first.")
 	fs.StringVar(&o.observe.FleetNamespace, "fleet-namespace", cmp.Or(os.Getenv("POD_NAMESPACE"), v1alpha1.DefaultFleetNamespace), "The one namespace whose policies and hooks may select others. By default it is the manager's own.")
+	fs.StringVar(&o.inspectorImage, "inspector-image", "", "The image in which hooks inspect clusters. By default it is that of the manager's own Pod.")
 	o.core.Name = "capi-manager"
 	fs.Var(&o.core, "capi-service-account", "Service account of Cluster API's core manager, beside any that its ClusterRoleBindings name. Without a namespace, it matches in any.")
 	fs.StringSliceVar(&o.checks, "machineset-preflight-checks", []string{preflight.AllChecks}, fmt.Sprintf("Checks to run: All, or some of %v.", preflight.Checks()))

@@ -71,7 +71,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, o *Options) error {
 		(&hold.Reconciler{Writer: writer, Events: recorder}).SetupWithManager(loops),
 		(&rollout.Reconciler{Writer: writer, Scheduler: scheduler}).SetupWithManager(loops),
 		(&upgrade.Reconciler{Writer: writer, Events: recorder, EarlierStages: scheduler.EarlierStages}).SetupWithManager(loops, scheduler.Guarded.Source(0)),
-		(&hook.Reconciler{Writer: writer, Events: recorder, Signer: signer}).SetupWithManager(ctx, loops),
+		(&hook.Reconciler{Writer: writer, Events: recorder, Signer: signer, InspectorImage: o.inspectorImage}).SetupWithManager(ctx, loops),
 		(&override.Reconciler{Cache: reader.Cache, Writer: writer, Events: recorder, Clock: reader.Clock, History: histories}).SetupWithManager(mgr),
 		policy.SetupWithManager(loops, writer),
 		mgr.Add(synced),

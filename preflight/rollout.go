@@ -15,6 +15,8 @@ type Rollout struct {
 	// Hooks are the PreUpgrade hooks that have yet to end, and HookFailed says that one blocks.
 	Hooks      []Annotation
 	HookFailed bool
+	// HookRepeats says that one has not passed, and is tried again.
+	HookRepeats bool
 	// Abandoned says that the pool moved on from the MachineSet before that had a Machine, and that
 	// PreUpgrade hooks apply. No hook will approve its version now.
 	Abandoned bool

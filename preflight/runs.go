@@ -31,11 +31,22 @@ type Run struct {
 	// From and To are the versions on either side of the step.
 	From string `json:"from,omitempty"`
 	To   string `json:"to,omitempty"`
+	// Change and FromChange are the pool's templates on either side, for a hook that is for any change.
+	Change     string `json:"change,omitempty"`
+	FromChange string `json:"fromChange,omitempty"`
 	// Started is when the hook's turn came, and is what its deadline counts from.
 	Started time.Time `json:"started,omitzero"`
 	// Retries counts the times that someone has asked for the hook to run again.
 	Retries int     `json:"retries,omitempty"`
 	Outcome Outcome `json:"outcome,omitempty"`
+	// Finding is what its last Job had to say.
+	Finding string `json:"finding,omitempty"`
+	// Next is when a hook that repeats runs again, and Passed when the last of its Jobs that passed began.
+	Next   time.Time `json:"next,omitzero"`
+	Passed time.Time `json:"passed,omitzero"`
+	// Since is when the rollout began that an inspection looks back on, and Baseline what was not available then.
+	Since    time.Time `json:"since,omitzero"`
+	Baseline string    `json:"baseline,omitempty"`
 	// ApprovedBy is who completed the hook in advance, if anyone did.
 	ApprovedBy string `json:"approvedBy,omitempty"`
 	// On is the UID of the pool when its hook was last seen, and Lost when that was first found missing. Another UID shows that
@@ -46,6 +57,11 @@ type Run struct {
 
 // Annotation returns the key of the annotation on which the step waits.
 func (r Run) Annotation() string { return r.Point.Annotation(r.Hook) }
+
+// For reports whether the run is about a rollout to a version and a template.
+func (r Run) For(version, change string) bool {
+	return r.To == version && (r.Change == "" || r.Change == change)
+}
 
 // Failed reports whether the run failed or timed out.
 func (r Run) Failed() bool { return r.Outcome == Failed || r.Outcome == TimedOut }

@@ -104,6 +104,8 @@ const (
 	HooksSucceededReason = "Succeeded"
 	// HookWaitingReason means that a hook runs, or has yet to.
 	HookWaitingReason = "Waiting"
+	// HookNotPassedReason means that a hook which repeats has not passed, or could not tell, and will run again.
+	HookNotPassedReason = "HookNotPassed"
 	// HookJobCannotStartReason means that a hook's Job or its Pod is refused.
 	HookJobCannotStartReason = "JobCannotStart"
 	// HookFailedReason means that a hook failed, and blocks. It is also the reason of an event.

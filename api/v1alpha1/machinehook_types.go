@@ -2,6 +2,7 @@ package v1alpha1
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -86,7 +87,19 @@ type HookJob struct {
 	DecodeError string `json:"-"`
 }
 
+// Changes says which rollouts a hook at a pool's point is for.
+// +kubebuilder:validation:Enum=Version;Any
+type Changes string
+
+// AnyChange is every rollout, where the default is those to another version.
+const AnyChange Changes = "Any"
+
 // MachineHookSpec says when a hook runs, and what it does.
+// +kubebuilder:validation:XValidation:rule="!(has(self.job) && has(self.inspect))",message="a hook has a job or an inspect, and not both"
+// +kubebuilder:validation:XValidation:rule="self.point in ['PreUpgrade', 'PostUpgrade'] || !has(self.inspect) && !has(self.changes) && !has(self.repeatSeconds)",message="inspect, changes and repeatSeconds are for the points PreUpgrade and PostUpgrade"
+// +kubebuilder:validation:XValidation:rule="!has(self.repeatSeconds) || has(self.job) || has(self.inspect)",message="repeatSeconds needs a job or an inspect"
+// +kubebuilder:validation:XValidation:rule="!has(self.inspect) || self.point == 'PostUpgrade' || !self.inspect.checks.exists(c, c in ['Workloads', 'Alerts'])",message="Workloads and Alerts compare with the time before the rollout, so they need the point PostUpgrade"
+// +kubebuilder:validation:XValidation:rule="!has(self.inspect) || !('Workloads' in self.inspect.checks) || self.inspect.graceSeconds < self.timeoutSeconds",message="timeoutSeconds must be more than inspect.graceSeconds"
 type MachineHookSpec struct {
 	// point is the step that waits for the hook. After an edit, a step that already waits goes on
 	// waiting at the old point until the hook has ended there.
@@ -129,9 +142,40 @@ type MachineHookSpec struct {
 	// +kubebuilder:validation:Maximum=2147483647
 	MaxConcurrent *int32 `json:"maxConcurrent,omitempty"`
 
-	// job does the hook's work. Without it, someone else removes the hook's annotation when done.
+	// job does the hook's work. Without it or inspect, someone else removes the hook's annotation when done.
 	// +optional
 	Job *HookJob `json:"job,omitempty"`
+
+	// inspect, in place of job, looks inside the cluster with the add-on's own checks.
+	// +optional
+	Inspect *Inspect `json:"inspect,omitempty"`
+
+	// changes is Any for a hook that is for every rollout, such as that of an image. Left out, it is Version.
+	// +optional
+	Changes Changes `json:"changes,omitempty"`
+
+	// repeatSeconds has the Job run again after this long: at PreUpgrade until it passes, and at PostUpgrade through the soak and once
+	// at its end. Left out, a job runs once, and an inspect every 300 seconds.
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=2147483647
+	RepeatSeconds int32 `json:"repeatSeconds,omitempty"`
+}
+
+// RunsJob reports whether the add-on does the hook's work, in a Job.
+func (s *MachineHookSpec) RunsJob() bool { return s.Job != nil || s.Inspect != nil }
+
+// RunsAt reports whether a step at a point waits for the hook. The Workloads check also notes what runs before the rollout.
+func (s *MachineHookSpec) RunsAt(point Point) bool {
+	return s.Point == point || point == PreUpgrade && s.Inspect != nil && slices.Contains(s.Inspect.Checks, WorkloadsInspection)
+}
+
+// Repeat returns the time between two of the hook's Jobs, or 0 if there is only one.
+func (s *MachineHookSpec) Repeat() time.Duration {
+	if s.RepeatSeconds == 0 && s.Inspect != nil {
+		return 5 * time.Minute
+	}
+	return time.Duration(s.RepeatSeconds) * time.Second
 }
 
 // RunsFor reports whether the hook runs for a cause.

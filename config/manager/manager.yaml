@@ -33,6 +33,9 @@ spec:
         - name: POD_NAMESPACE
           valueFrom:
             fieldRef: {fieldPath: metadata.namespace}
+        - name: POD_NAME
+          valueFrom:
+            fieldRef: {fieldPath: metadata.name}
         ports:
         - {name: webhook-server, containerPort: 9443}
         - {name: healthz, containerPort: 9440}

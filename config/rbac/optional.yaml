@@ -34,6 +34,10 @@ rules:
 - apiGroups: [batch]
   resources: [jobs]
   verbs: [create, patch]
+# For a Job's termination message, and the manager's own image.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -114,6 +114,12 @@ rules:
 - apiGroups:
   - cluster.x-k8s.io
   resources:
+  - machinedrainrules
+  verbs:
+  - list
+- apiGroups:
+  - cluster.x-k8s.io
+  resources:
   - machines
   verbs:
   - delete

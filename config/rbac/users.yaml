@@ -87,6 +87,10 @@ rules:
 - apiGroups: [""]
   resources: [namespaces]
   verbs: [get, list, watch]
+# For inspect, which also needs the Secret with a cluster's kubeconfig. This role gives no Secret.
+- apiGroups: [cluster.x-k8s.io]
+  resources: [machinedrainrules]
+  verbs: [list]
 # For hook logs.
 - apiGroups: [batch]
   resources: [jobs]

@@ -35,6 +35,8 @@ type Reconciler struct {
 	Writer write.Writer
 	Events events.Recorder
 	Signer authors.Signer
+	// InspectorImage, if set, takes the place of the manager's own.
+	InspectorImage string
 
 	on    bool
 	clock clock.PassiveClock
@@ -106,6 +108,9 @@ func (p pass) reconcilePool(ctx context.Context, pool *observe.Pool) error {
 		waits, errs = append(waits, found...), append(errs, err)
 	}
 	if pool.Deployment != nil && !pool.ReconcilePaused() {
+		if err := p.readMessages(ctx, pool.Deployment); err != nil {
+			return errors.Join(append(errs, err)...)
+		}
 		var err error
 		own, err = p.advance(ctx, pool.Deployment, hook.PoolFacts(pool, p.on), pool)
 		waits, errs = append(own.waits, waits...), append(errs, err)
@@ -205,6 +210,13 @@ func (p pass) advance(ctx context.Context, obj client.Object, facts hook.Facts, 
 	for _, task := range result.Create {
 		at := hook.Place{On: facts.On, Cluster: p.cluster.Key.Name, Pool: pool.Object.GetName()}
 		at.Machine, _ = obj.(*clusterv1.Machine)
+		if task.Hook.Spec.Inspect != nil {
+			if at.Inspector, err = p.inspector(ctx, pool); err != nil {
+				refusals[task.Name] = err.Error()
+				p.outcome.WakeAfter(refusedJobDelay)
+				continue
+			}
+		}
 		if refusals[task.Name], err = p.jobs.create(ctx, task, at, p.outcome); err != nil {
 			return progress{}, err
 		}

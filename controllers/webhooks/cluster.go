@@ -68,6 +68,6 @@ func (w Handlers) mutateTopology(ctx context.Context, review admit.Review[cluste
 	if !w.View.Options.Gates.Rollouts {
 		return preflight.Decision{}, nil
 	}
-	q := view.Query{Cluster: client.ObjectKeyFromObject(review.New), Written: review.New.DeepCopy()}
+	q := view.Query{Cluster: client.ObjectKeyFromObject(review.New), Written: review.New.DeepCopy(), FreshControlPlane: true}
 	return w.decideOnEdit(ctx, q, review.DryRun, func(e rollout.Edit) preflight.Decision { return e.JudgeTopology(review.Old, review.New) })
 }

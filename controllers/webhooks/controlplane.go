@@ -91,7 +91,12 @@ func (w Handlers) mutateControlPlane(ctx context.Context, review admit.Review[un
 	if !found {
 		return preflight.Decision{}, err
 	}
-	q := view.Query{Cluster: cluster, StoredControlPlane: review.Old, Fresh: func(c *observe.Cluster) []client.Object { return []client.Object{c.Object} }}
+	q := view.Query{Cluster: cluster, StoredControlPlane: review.Old, Fresh: func(c *observe.Cluster) []client.Object {
+		if !c.ControlPlaneGoverned() {
+			return nil
+		}
+		return []client.Object{c.Object}
+	}}
 	return w.decideOnEdit(ctx, q, review.DryRun, func(e rollout.Edit) preflight.Decision {
 		return e.JudgeControlPlane(review.Old, review.New, e.Cluster.Object.Spec.Topology.IsDefined() && w.Core.Is(ctx, review.UserInfo.Username))
 	})

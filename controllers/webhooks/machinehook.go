@@ -23,7 +23,7 @@ func (w Handlers) validateMachineHook(ctx context.Context, review admit.Review[v
 	if errs := h.Spec.ValidateScope(review.Namespace, w.View.Options.FleetNamespace); len(errs) > 0 {
 		return preflight.Refuse("%v", errs.ToAggregate()), nil
 	}
-	if h.Spec.Job != nil || review.Old != nil && review.Old.Spec.Job != nil {
+	if h.Spec.RunsJob() || review.Old != nil && review.Old.Spec.RunsJob() {
 		if may, err := w.Signer.MayCreateJobs(ctx, review); err != nil {
 			return preflight.Decision{}, err
 		} else if !may {
@@ -31,12 +31,12 @@ func (w Handlers) validateMachineHook(ctx context.Context, review admit.Review[v
 		}
 	}
 	d := hook.JudgeHook(review.Old, h)
-	if d.Refusal != "" || h.Spec.Job == nil {
+	if d.Refusal != "" || !h.Spec.RunsJob() {
 		return d, nil
 	}
 
 	run, on := preflight.Run{Point: h.Spec.Point, Hook: h.Name}, preflight.Ref{Namespace: review.Namespace}
-	job := hook.Task{Name: hook.JobName(on, &run), Hook: h, Run: run}.NewJob(hook.Place{On: on, Cluster: "cluster"}, time.Time{})
+	job := hook.Task{Name: hook.JobName(on, &run), Hook: h, Run: run}.NewJob(hook.Place{On: on, Cluster: "cluster", Inspector: hook.Inspector{Image: "inspector"}}, time.Time{})
 	job.OwnerReferences = nil
 	switch err := w.Client.Create(ctx, job, client.DryRunAll); {
 	case apierrors.IsInvalid(err):

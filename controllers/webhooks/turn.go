@@ -47,7 +47,7 @@ func noteAdmitted(stored, edited metav1.Object, changesSpec bool) {
 // decideOnEdit asks a rule about an edit that may move a control plane. A pause of the Cluster only delays that.
 func (w Handlers) decideOnEdit(ctx context.Context, q view.Query, dryRun *bool, rule func(rollout.Edit) preflight.Decision) (preflight.Decision, error) {
 	var failure error
-	q.EvenIfPaused, q.FreshControlPlane = true, true
+	q.EvenIfPaused = true
 	d, err := w.View.Decide(ctx, q, func(c *observe.Cluster) preflight.Decision {
 		return rule(rollout.Edit{
 			Cluster: c,

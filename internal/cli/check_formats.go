@@ -78,7 +78,24 @@ var (
 	githubProperty = strings.NewReplacer("%", "%25", "\r", "%0D", "\n", "%0A", ":", "%3A", ",", "%2C")
 )
 
-func (r *checkReport) github(p *page) {
+// reviewable is a report that can be told to a pull request.
+type reviewable interface {
+	findings() []finding
+	// conclusion returns a verdict, such as "passed", and a sentence.
+	conclusion() (verdict, summary string)
+}
+
+func (r *checkReport) conclusion() (verdict, summary string) {
+	verdict = "passed"
+	if len(r.Problems) > 0 {
+		verdict = "could not judge everything"
+	} else if r.Failed+r.Refused > 0 {
+		verdict = "failed"
+	}
+	return verdict, strings.TrimSpace(r.total() + " " + r.summary())
+}
+
+func (p *page) github(r reviewable) {
 	for _, f := range r.findings() {
 		var where string
 		if f.File != "" && f.File != "stdin" {
@@ -86,20 +103,16 @@ func (r *checkReport) github(p *page) {
 		}
 		p.line("::%s %stitle=%s::%s", f.level, where, githubProperty.Replace(f.subject), githubMessage.Replace(f.message))
 	}
-	p.line("%s", githubMessage.Replace(strings.TrimSpace(r.total()+" "+r.summary())))
+	_, summary := r.conclusion()
+	p.line("%s", githubMessage.Replace(summary))
 }
 
 // maxCommentBytes leaves room within GitHub's limit of 65,536 characters.
 const maxCommentBytes = 60_000
 
-func (r *checkReport) markdown(p *page) {
-	verdict := "passed"
-	if len(r.Problems) > 0 {
-		verdict = "could not judge everything"
-	} else if r.Failed+r.Refused > 0 {
-		verdict = "failed"
-	}
-	p.line("### Cluster API preflight %s\n\n%s", verdict, plain(strings.TrimSpace(r.total()+" "+r.summary())))
+func (p *page) markdown(r reviewable) {
+	verdict, summary := r.conclusion()
+	p.line("### Cluster API preflight %s\n\n%s", verdict, plain(summary))
 	headings, found := map[string]string{"error": "What fails", "warning": "Worth knowing", "notice": "What rolls"}, r.findings()
 	for i, f := range found {
 		if p.Len() > maxCommentBytes {

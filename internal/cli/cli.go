@@ -45,7 +45,7 @@ func Run(ctx context.Context, version string, args []string, streams genericioop
 	root.SetVersionTemplate("{{.Version}}\n")
 	a.kube.AddFlags(root.PersistentFlags())
 	root.PersistentFlags().StringVar(&a.fleetNamespace, "fleet-namespace", v1alpha1.DefaultFleetNamespace, "The manager's fleet namespace, for when it cannot be asked")
-	root.AddCommand(a.statusCommand(), a.checkCommand(), a.planCommand(), a.pauseCommand(true), a.pauseCommand(false), a.hookCommand(), a.rolloutCommand(),
+	root.AddCommand(a.statusCommand(), a.checkCommand(), a.inspectCommand(), a.planCommand(), a.pauseCommand(true), a.pauseCommand(false), a.hookCommand(), a.rolloutCommand(),
 		a.overrideCommand(), a.waitCommand(), a.cleanupCommand(),
 		&cobra.Command{Use: "version", Short: "Print the version", Args: cobra.NoArgs, Run: func(*cobra.Command, []string) { a.printf("%s\n", version) }})
 	explainUnknownCommands(root)

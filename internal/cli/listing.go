@@ -60,7 +60,7 @@ const maxNamedProviders = 10
 func (a *app) list(ctx context.Context, namespace, cluster string) (*listing, error) {
 	l := &listing{client: a.client, namespace: namespace, snapshot: observe.NewSnapshot(), providers: map[schema.GroupKind]sets.Set[string]{}, classNamespaces: sets.New[string]()}
 	if cluster == "" {
-		defer a.showProgress(&l.count)()
+		defer a.showProgress("Reading the fleet: %d objects so far", &l.count)()
 	}
 	var named, members []client.ListOption
 	if cluster != "" {

@@ -18,7 +18,7 @@ import (
 // outputFormat is the value of -o. Empty is text for people.
 type outputFormat string
 
-// Only check has these.
+// Only check and inspect have these.
 const (
 	markdownFormat outputFormat = "markdown"
 	githubFormat   outputFormat = "github"
@@ -67,9 +67,9 @@ func (a *app) render(r report) (string, error) {
 	p := &page{colour: printers.AllowsColorOutput(a.Out)}
 	switch a.output {
 	case markdownFormat:
-		r.(*checkReport).markdown(p)
+		p.markdown(r.(reviewable))
 	case githubFormat:
-		r.(*checkReport).github(p)
+		p.github(r.(reviewable))
 	default:
 		r.print(p)
 	}

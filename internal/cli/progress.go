@@ -10,7 +10,7 @@ import (
 const progressInterval = 3 * time.Second
 
 // showProgress tells standard error how a long read is going, until it is stopped. A short one prints nothing.
-func (a *app) showProgress(objects *atomic.Int64) (stop func()) {
+func (a *app) showProgress(format string, count *atomic.Int64) (stop func()) {
 	var running sync.WaitGroup
 	done, ticker := make(chan struct{}), time.NewTicker(progressInterval)
 	running.Go(func() {
@@ -19,7 +19,7 @@ func (a *app) showProgress(objects *atomic.Int64) (stop func()) {
 			case <-done:
 				return
 			case <-ticker.C:
-				fmt.Fprintf(a.ErrOut, "Reading the fleet: %d objects so far\n", objects.Load())
+				fmt.Fprintf(a.ErrOut, format+"\n", count.Load())
 			}
 		}
 	})

@@ -72,7 +72,7 @@ func Advance(f Facts, annotations map[string]string, jobs Jobs, now time.Time) R
 	for _, run := range s.State.Runs {
 		if h := s.hook(run); h != nil {
 			s.advance(run, h, jobAhead[run.Point])
-			jobAhead[run.Point] = jobAhead[run.Point] || h.Spec.Job != nil && s.State.waits(run)
+			jobAhead[run.Point] = jobAhead[run.Point] || h.Spec.RunsJob() && s.State.waits(run) && (run.Next.IsZero() || !run.Started.IsZero())
 		}
 	}
 	return s.Result
@@ -91,7 +91,7 @@ func (s *step) review(run *preflight.Run) {
 	// The record of a run that has ended stays, whatever becomes of its hook's point.
 	case !s.State.waits(run) && run.Outcome != "" && run.Outcome != preflight.NotDue:
 	// An edit of the point leaves a step that already waits to run its course.
-	case h.Spec.Point != run.Point && (!s.State.waits(run) || !s.inSight(run.Point)) && !s.keepsTaint(run):
+	case !h.Spec.RunsAt(run.Point) && (!s.State.waits(run) || !s.inSight(run.Point)) && !s.keepsTaint(run):
 		s.State.forget(run)
 	default:
 		s.repair(run)
@@ -150,8 +150,8 @@ func (s *step) callOff(run *preflight.Run, why string) {
 func (s *step) takeRetries() {
 	for _, run := range s.State.Runs {
 		_, asked := s.State.Annotations[v1alpha1.RetryAnnotationPrefix+run.Hook]
-		if asked && s.hook(run) != nil && s.State.waits(run) && s.inSight(run.Point) && !run.Started.IsZero() {
-			run.Started, run.Outcome = time.Time{}, ""
+		if asked && s.hook(run) != nil && s.State.waits(run) && s.inSight(run.Point) && (!run.Started.IsZero() || !run.Next.IsZero()) {
+			run.Started, run.Outcome, run.Next = time.Time{}, "", time.Time{}
 			run.Retries++
 		}
 	}
@@ -160,8 +160,8 @@ func (s *step) takeRetries() {
 
 // advance starts or ends a run. jobAhead says that another hook's Job comes first at its point.
 func (s *step) advance(run *preflight.Run, h *v1alpha1.MachineHook, jobAhead bool) {
-	if run.Outcome == "" {
-		run.Outcome = s.outcome(run, h)
+	if s.restart(run, h); run.Outcome == "" {
+		run.Outcome = s.conclude(run, h, s.outcome(run, h))
 		if run.Outcome != "" {
 			s.end(run, h)
 		} else {
@@ -186,7 +186,7 @@ func (s *step) outcome(run *preflight.Run, h *v1alpha1.MachineHook) preflight.Ou
 	switch {
 	case job.Outcome != "":
 		return job.Outcome
-	case !s.State.waits(run) && h.Spec.Job == nil:
+	case !s.State.waits(run) && !h.Spec.RunsJob():
 		return preflight.Succeeded
 	case !s.State.waits(run):
 		return preflight.Removed
@@ -200,15 +200,16 @@ func (s *step) outcome(run *preflight.Run, h *v1alpha1.MachineHook) preflight.Ou
 // starts only when the Job can be created, so that no time in a queue of ours counts against it.
 func (s *step) keepRunning(run *preflight.Run, h *v1alpha1.MachineHook, jobAhead bool) {
 	job, found := s.jobs.of(s.On, run)
-	needsJob := h.Spec.Job != nil && !found
+	needsJob := h.Spec.RunsJob() && !found
 	queued := needsJob && (jobAhead || s.jobs.Full[h.Name] || s.earlierJobRuns(run))
 	reached := s.reached(run.Point, s.State)
 	switch {
 	case queued:
 		run.Started = time.Time{}
-	case reached && run.Started.IsZero():
-		run.Started = s.now.UTC().Truncate(time.Second)
-		s.Events = append(s.Events, preflight.Event{Reason: v1alpha1.HookStartedEvent, Hook: run.Hook, Message: describe(run) + " has its turn"})
+	case reached && run.Started.IsZero() && s.due(run, h):
+		if run.Started = s.now.UTC().Truncate(time.Second); run.Next.IsZero() {
+			s.Events = append(s.Events, preflight.Event{Reason: v1alpha1.HookStartedEvent, Hook: run.Hook, Message: describe(run) + " has its turn"})
+		}
 	}
 	if run.Started.IsZero() {
 		return
@@ -246,6 +247,7 @@ func (s *step) end(run *preflight.Run, h *v1alpha1.MachineHook) {
 	default:
 		e.Reason, e.Message = v1alpha1.HookSkippedEvent, e.Message+" was skipped, as its annotation was removed"
 	}
+	e.Message += says(run)
 	s.Ended, s.Events = append(s.Ended, *run), append(s.Events, e)
 }
 
@@ -253,6 +255,13 @@ func (s *step) wakeAt(t time.Time) {
 	if !t.IsZero() && (s.WakeAt.IsZero() || t.Before(s.WakeAt)) {
 		s.WakeAt = t
 	}
+}
+
+func says(run *preflight.Run) string {
+	if run.Finding == "" {
+		return ""
+	}
+	return " (" + run.Finding + ")"
 }
 
 func describe(run *preflight.Run) string { return fmt.Sprintf("%s hook %s", run.Point, run.Hook) }

@@ -22,7 +22,8 @@ func approvals(pool *observe.Pool) map[string]string {
 	for _, h := range pool.Hooks() {
 		for _, obj := range []client.Object{pool.Cluster.Object, pool.Object} {
 			version := obj.GetAnnotations()[v1alpha1.ApproveAnnotationPrefix+h.Name]
-			if !CanApprove(h) || version == "" || strings.TrimPrefix(version, "v") != strings.TrimPrefix(pool.Target().Version(), "v") {
+			// An approval names a version, and so says nothing of a later image.
+			if !CanApprove(h) || version == "" || h.Spec.Changes == v1alpha1.AnyChange && pool.UpgradingFrom() == "" || strings.TrimPrefix(version, "v") != strings.TrimPrefix(pool.Target().Version(), "v") {
 				continue
 			}
 			found[h.Name] = unknownApprover
@@ -36,7 +37,7 @@ func approvals(pool *observe.Pool) map[string]string {
 
 // CanApprove reports whether a hook can be completed in advance.
 func CanApprove(h *v1alpha1.MachineHook) bool {
-	return h.Spec.Point == v1alpha1.PreUpgrade && h.Spec.Job == nil
+	return h.Spec.Point == v1alpha1.PreUpgrade && !h.Spec.RunsJob()
 }
 
 // RecordApprovers names the user beside each approval that a write adds or changes, and undoes any other change of those names.
@@ -67,7 +68,7 @@ func (s *step) takeApprovals() {
 			s.Events = append(s.Events, preflight.Event{
 				Reason: v1alpha1.HookSucceededEvent, Hook: run.Hook, Message: fmt.Sprintf("%s was approved for %s in advance, by %s", describe(run), run.To, preflight.Quote(by)),
 			})
-		case !approved && run.ApprovedBy != "" && s.Pool.BeforeUpgrade:
+		case !approved && run.ApprovedBy != "" && s.Pool.BeforeRollout:
 			run.Started, run.Outcome, run.ApprovedBy = time.Time{}, "", ""
 			s.State.Annotations[run.Annotation()] = v1alpha1.HookOwner
 		}

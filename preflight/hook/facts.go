@@ -62,7 +62,12 @@ type Pool struct {
 	// BeforeUpgrade says that a version rollout has yet to create its first Machine, and Ready that
 	// only its PreUpgrade hooks keep it from that.
 	BeforeUpgrade, Ready bool
-	RolledOut            bool
+	// Change and FromChange are the same as To and From for any rollout, by templates, and BeforeRollout the same as BeforeUpgrade.
+	Change, FromChange string
+	BeforeRollout      bool
+	// Soak is what a PostUpgrade hook that repeats goes by.
+	Soak      rollout.Soak
+	RolledOut bool
 	// Empty says that it asks for no Machine.
 	Empty bool
 	// Paused is its pause, and Behind says that a topology has yet to give it its version.
@@ -91,7 +96,11 @@ func PoolFacts(pool *observe.Pool, gateOn bool) Facts {
 		From: pool.UpgradingFrom(), To: target.Version(), BeforeUpgrade: pool.BeforeUpgrade(),
 		Ready:     !pool.RolloutsPaused() && !preflight.Evaluate(facts).Blocks(preflight.Replace),
 		RolledOut: pool.RolledOut(), Empty: pool.Replicas() == 0, Paused: pool.Paused(), Behind: pool.Behind(), HasPausedHooks: HasPausedHooks(pool),
+		Change: string(pool.Change()), BeforeRollout: pool.BeforeRollout(), Soak: rollout.SoakOf(pool),
 		Approvals: approvals(pool), UID: string(pool.Object.GetUID()), Settle: rollout.RecordOf(pool.Object).Settle(),
+	}
+	if from := pool.ReplacingFrom(); from != nil {
+		f.Pool.FromChange = string(observe.HashTemplate(&from.Object.Spec.Template.Spec))
 	}
 	return f
 }

@@ -84,9 +84,9 @@ func freshForRuns(pool *observe.Pool, jobs Jobs) (objects []client.Object) {
 				if fleet := pool.Cluster.FleetNamespace(); fleet != "" {
 					objects = append(objects, &v1alpha1.MachineHook{ObjectMeta: metav1.ObjectMeta{Namespace: fleet, Name: run.Hook}})
 				}
-			case h.Spec.Point != run.Point && run.Started.IsZero():
+			case !h.Spec.RunsAt(run.Point) && run.Started.IsZero():
 				objects = append(objects, h)
-			case h.Spec.Job != nil && !run.Started.IsZero() && run.Outcome == "" && !hasJob:
+			case h.Spec.RunsJob() && !run.Started.IsZero() && run.Outcome == "" && !hasJob:
 				objects = append(objects, obj)
 			}
 		}

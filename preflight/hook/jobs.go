@@ -34,6 +34,7 @@ const (
 // Job is the state of a Job that has our label.
 type Job struct {
 	Name, Hook, Step string
+	UID              types.UID
 	// HookUID is that of the MachineHook that we created it for. It is empty for a Job that is not ours.
 	HookUID types.UID
 	// Unowned says that nothing else will delete it when its hook has gone, as with a fleet hook's.
@@ -41,6 +42,8 @@ type Job struct {
 	// Outcome is empty while it runs.
 	Outcome           preflight.Outcome
 	Created, Deadline time.Time
+	// Message is the termination message of its last Pod. It is filled in only for those that Unread names.
+	Message string
 	// GivenUpAt is set once it is deleting: the time after which nothing waits for it to stop.
 	GivenUpAt time.Time
 }
@@ -69,7 +72,7 @@ func hookOf(job *batchv1.Job) types.UID {
 
 // StateOf reads a Job.
 func StateOf(job *batchv1.Job) Job {
-	j := Job{Name: job.Name, Hook: job.Labels[v1alpha1.HookLabel], Step: job.Labels[v1alpha1.HookStepLabel], Created: job.CreationTimestamp.Time}
+	j := Job{Name: job.Name, UID: job.UID, Hook: job.Labels[v1alpha1.HookLabel], Step: job.Labels[v1alpha1.HookStepLabel], Created: job.CreationTimestamp.Time}
 	j.Deadline = j.Created.Add(time.Duration(ptr.Deref(job.Spec.ActiveDeadlineSeconds, 0)) * time.Second)
 	j.HookUID, j.Unowned = hookOf(job), len(job.OwnerReferences) == 0
 	if observe.Deleting(job) {
@@ -114,6 +117,16 @@ func (j Jobs) of(on preflight.Ref, run *preflight.Run) (Job, bool) {
 	}
 	job, found := j.ByName[JobName(on, run)]
 	return job, found
+}
+
+// Unread names the Jobs of a pool's hooks that have ended, and whose outcome has yet to be recorded.
+func (j Jobs) Unread(pool client.Object) (names []string) {
+	for _, run := range observe.Runs(pool) {
+		if job, found := j.of(observe.RefTo(pool), run); found && job.Outcome != "" && run.Outcome == "" {
+			names = append(names, job.Name)
+		}
+	}
+	return names
 }
 
 // Surplus returns our Jobs that no step waits for, but for the latest finished ones if keepHistory is set.

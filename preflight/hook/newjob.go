@@ -26,6 +26,8 @@ type Place struct {
 	On            preflight.Ref
 	Cluster, Pool string
 	Machine       *clusterv1.Machine
+	// Inspector is needed only for a hook that inspects.
+	Inspector Inspector
 }
 
 // env is all that a Job is told.
@@ -59,7 +61,11 @@ func (t Task) ActiveDeadlineSeconds(created time.Time) *int64 {
 // NewJob builds the task's Job.
 func (t Task) NewJob(at Place, now time.Time) *batchv1.Job {
 	h := t.Hook
-	template := h.Spec.Job.Template.DeepCopy()
+	spec, kubeconfig := h.Spec.Job, "kubeconfig"
+	if h.Spec.Inspect != nil {
+		spec, kubeconfig = t.inspection(at), cmp.Or(h.Spec.Inspect.KubeconfigSuffix, kubeconfig)
+	}
+	template := spec.Template.DeepCopy()
 	metav1.SetMetaDataLabel(&template.ObjectMeta, v1alpha1.HookLabel, h.Name)
 	pod := &template.Spec
 	pod.RestartPolicy = cmp.Or(pod.RestartPolicy, corev1.RestartPolicyNever)
@@ -68,9 +74,11 @@ func (t Task) NewJob(at Place, now time.Time) *batchv1.Job {
 
 	env := t.env(at)
 	var mounts []corev1.VolumeMount
-	if h.Spec.Job.MountWorkloadKubeconfig {
+	if spec.MountWorkloadKubeconfig {
 		pod.Volumes = append(pod.Volumes, corev1.Volume{Name: kubeconfigVolume, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{
-			SecretName: at.Cluster + "-kubeconfig", Items: []corev1.KeyToPath{{Key: "value", Path: "kubeconfig"}},
+			SecretName: at.Cluster + "-" + kubeconfig, Items: []corev1.KeyToPath{{Key: "value", Path: "kubeconfig"}},
+			// An inspection says that it is missing, where a kubelet would only wait.
+			Optional: new(h.Spec.Inspect != nil),
 		}}})
 		mounts = append(mounts, corev1.VolumeMount{Name: kubeconfigVolume, MountPath: kubeconfigDir, ReadOnly: true})
 		env = append(env, corev1.EnvVar{Name: "KUBECONFIG", Value: kubeconfigDir + "/kubeconfig"})
@@ -92,7 +100,7 @@ func (t Task) NewJob(at Place, now time.Time) *batchv1.Job {
 				APIVersion: v1alpha1.GroupVersion.String(), Kind: "MachineHook", Name: h.Name, UID: h.UID, Controller: new(true),
 			}},
 		},
-		Spec: batchv1.JobSpec{Template: *template, BackoffLimit: h.Spec.Job.BackoffLimit, ActiveDeadlineSeconds: t.ActiveDeadlineSeconds(now)},
+		Spec: batchv1.JobSpec{Template: *template, BackoffLimit: spec.BackoffLimit, ActiveDeadlineSeconds: t.ActiveDeadlineSeconds(now)},
 	}
 	// The garbage collector would look for the owner in the Job's namespace, and delete the Job.
 	if h.Namespace != job.Namespace {

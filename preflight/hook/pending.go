@@ -36,7 +36,7 @@ func PendingOn(pool *observe.Pool) (pending []Pending) {
 			}
 		}
 	}
-	if pool.BeforeUpgrade() {
+	if pool.BeforeUpgrade() || pool.BeforeRollout() && len(pool.Target().Facts().Rollout.Hooks) > 0 {
 		add(pool.Object, v1alpha1.PreUpgrade)
 	}
 	add(pool.Object, v1alpha1.PostUpgrade)
@@ -88,5 +88,7 @@ func (p Pending) timed(obj client.Object, pool *observe.Pool) Pending {
 func CanRetry(obj client.Object, hook string) bool {
 	s := Read(obj.GetAnnotations())
 	return hook != v1alpha1.PausedPoolHook &&
-		slices.ContainsFunc(s.Runs, func(run *preflight.Run) bool { return run.Hook == hook && s.waits(run) && !run.Started.IsZero() })
+		slices.ContainsFunc(s.Runs, func(run *preflight.Run) bool {
+			return run.Hook == hook && s.waits(run) && (!run.Started.IsZero() || !run.Next.IsZero())
+		})
 }

@@ -44,6 +44,15 @@ func (f Facts) explainMissing(run *preflight.Run) string {
 }
 
 func (f Facts) explain(run *preflight.Run, h *v1alpha1.MachineHook, now time.Time, refusal func(string) string) (reason, state string) {
+	// This says the same while the next Job runs, since each change of it is a write.
+	switch {
+	case run.Next.IsZero() || run.Failed():
+	case refusal(JobName(f.On, run)) != "":
+	case run.Finding != "":
+		return v1alpha1.HookNotPassedReason, fmt.Sprintf("has not passed%s, and runs again every %s; to skip: %s", says(run), h.Spec.Repeat(), preflight.Annotation{On: f.On, Key: run.Annotation()}.Removal())
+	default:
+		return v1alpha1.HookWaitingReason, fmt.Sprintf("runs every %s until it has passed, or the soak has ended", h.Spec.Repeat())
+	}
 	if run.Started.IsZero() {
 		// If Cluster API is cut off between its two writes, it repeats the second only when something else changes. It copies this
 		// message into the Machine's Ready condition, so a new message is such a change.
@@ -58,12 +67,12 @@ func (f Facts) explain(run *preflight.Run, h *v1alpha1.MachineHook, now time.Tim
 	job, until := JobName(on, run), deadline(run, h).Format(time.RFC3339)
 	switch {
 	case run.Outcome == preflight.Failed:
-		return v1alpha1.HookFailedReason, fmt.Sprintf("failed in Job %s; %s", job, remedy)
+		return v1alpha1.HookFailedReason, fmt.Sprintf("failed in Job %s%s; %s", job, says(run), remedy)
 	case run.Outcome == preflight.TimedOut && now.Before(deadline(run, h).Add(-deadlineSlack)):
 		return v1alpha1.HookTimedOutReason, "timed out before its timeoutSeconds was raised; " + remedy
 	case run.Outcome == preflight.TimedOut:
 		return v1alpha1.HookTimedOutReason, fmt.Sprintf("timed out at %s; %s", until, remedy)
-	case h.Spec.Job == nil:
+	case !h.Spec.RunsJob():
 		return v1alpha1.HookWaitingReason, fmt.Sprintf("has until %s; to complete it: %s", until, remove)
 	}
 	if why := refusal(job); why != "" {
@@ -78,7 +87,7 @@ func (s *State) HasRun() bool {
 }
 
 // urgency orders the reasons of waits, from the one that needs nobody's attention.
-var urgency = []string{v1alpha1.HookWaitingReason, v1alpha1.HookJobCannotStartReason, v1alpha1.HookTimedOutReason, v1alpha1.HookFailedReason}
+var urgency = []string{v1alpha1.HookWaitingReason, v1alpha1.HookNotPassedReason, v1alpha1.HookJobCannotStartReason, v1alpha1.HookTimedOutReason, v1alpha1.HookFailedReason}
 
 // Conditions sums up waits, the most urgent first. Those of another object than on carry its name. With
 // none, the condition is due only if always is set.

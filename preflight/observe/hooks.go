@@ -54,13 +54,35 @@ func (p *Pool) Hooks() []*v1alpha1.MachineHook {
 // UpgradingFrom returns the version of the newest Machines that a version rollout has yet to
 // replace, or "" if there is no such rollout.
 func (p *Pool) UpgradingFrom() string {
-	target := p.Target()
-	for _, set := range slices.Backward(p.Sets) {
-		if set.Version() != target.Version() && p.Replicas() > 0 && (len(set.Machines) > 0 || set.filling()) {
-			return set.Version()
-		}
+	if set := p.replacing(func(s *Set) bool { return s.Version() != p.Target().Version() }); set != nil {
+		return set.Version()
 	}
 	return ""
+}
+
+// ReplacingFrom returns the newest MachineSet that any rollout has yet to replace, or nil.
+func (p *Pool) ReplacingFrom() *Set {
+	return p.replacing(func(s *Set) bool { return s != p.Target() })
+}
+
+func (p *Pool) replacing(outdated func(*Set) bool) *Set {
+	for _, set := range slices.Backward(p.Sets) {
+		if outdated(set) && p.Replicas() > 0 && (len(set.Machines) > 0 || set.filling()) {
+			return set
+		}
+	}
+	return nil
+}
+
+// BeforeRollout reports whether any rollout has yet to create its first Machine.
+func (p *Pool) BeforeRollout() bool { return len(p.Target().Machines) == 0 && p.ReplacingFrom() != nil }
+
+// Change stands for the template that the pool is going to.
+func (p *Pool) Change() Template {
+	if p.Deployment != nil && p.Target() == p.Staged() {
+		return TemplateOf(p.Deployment, p.Cluster.Now)
+	}
+	return HashTemplate(&p.Target().Object.Spec.Template.Spec)
 }
 
 // filling reports whether an outdated MachineSet may have a Machine that cannot be seen yet. Its own count may show one before the cache
@@ -99,19 +121,23 @@ func NodeReady(m *clusterv1.Machine) bool {
 // preUpgrade fills in the hooks that a rollout waits for. Cluster API creates the new MachineSet and
 // lowers the old one in a single pass, so a hook counts from before anyone has set its annotation.
 func (p *Pool) preUpgrade(r *preflight.Rollout) {
-	if !p.BeforeUpgrade() {
+	if !p.BeforeRollout() {
 		return
 	}
-	runs, version := Runs(p.Object), p.Target().Version()
-	r.Hooks = AnnotationsWithPrefix(p.Object, v1alpha1.PreUpgradeHookAnnotationPrefix)
+	runs, upgrades := Runs(p.Object), p.BeforeUpgrade()
+	if upgrades {
+		r.Hooks = AnnotationsWithPrefix(p.Object, v1alpha1.PreUpgradeHookAnnotationPrefix)
+	}
 	for _, h := range p.Hooks() {
-		key := h.Spec.Point.Annotation(h.Name)
+		if !h.Spec.RunsAt(v1alpha1.PreUpgrade) || !upgrades && h.Spec.Changes != v1alpha1.AnyChange {
+			continue
+		}
+		key, run := v1alpha1.PreUpgrade.Annotation(h.Name), runs.Find(v1alpha1.PreUpgrade, h.Name)
 		_, waiting := p.Object.GetAnnotations()[key]
-		switch run := runs.Find(h.Spec.Point, h.Name); {
-		case h.Spec.Point != v1alpha1.PreUpgrade:
-		case run != nil && run.To == version:
-			r.HookFailed = r.HookFailed || waiting && run.Failed()
-		case !waiting:
+		recorded := run != nil && run.For(p.Target().Version(), string(p.Change()))
+		r.HookFailed = r.HookFailed || recorded && waiting && run.Failed()
+		r.HookRepeats = r.HookRepeats || recorded && waiting && !run.Next.IsZero()
+		if waiting && !upgrades || !waiting && !recorded {
 			r.Hooks = append(r.Hooks, preflight.Annotation{On: p.Ref(), Key: key})
 		}
 	}
@@ -120,14 +146,14 @@ func (p *Pool) preUpgrade(r *preflight.Rollout) {
 // hasPreUpgradeHooks reports whether a version rollout of the pool would wait for a hook, ours or another owner's.
 func (p *Pool) hasPreUpgradeHooks() bool {
 	return len(AnnotationsWithPrefix(p.Object, v1alpha1.PreUpgradeHookAnnotationPrefix)) > 0 ||
-		slices.ContainsFunc(p.Hooks(), func(h *v1alpha1.MachineHook) bool { return h.Spec.Point == v1alpha1.PreUpgrade })
+		slices.ContainsFunc(p.Hooks(), func(h *v1alpha1.MachineHook) bool { return h.Spec.RunsAt(v1alpha1.PreUpgrade) })
 }
 
 // AwaitsApproval reports whether the pool's rollout waits for a PreUpgrade hook that no Job of ours will end.
 func (p *Pool) AwaitsApproval() bool {
 	return slices.ContainsFunc(p.Target().rollout().Hooks, func(waiting preflight.Annotation) bool {
 		return !slices.ContainsFunc(p.Hooks(), func(h *v1alpha1.MachineHook) bool {
-			return h.Spec.Point.Annotation(h.Name) == waiting.Key && h.Spec.Job != nil
+			return v1alpha1.PreUpgrade.Annotation(h.Name) == waiting.Key && h.Spec.RunsJob()
 		})
 	})
 }

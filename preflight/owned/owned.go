@@ -79,7 +79,7 @@ var All = []Item{
 	{upgrades, Condition, v1alpha1.PoolPausedCondition, "MachineDeployment", "only while it is paused. True: `Paused`, `PausedTooLong`"},
 	{upgrades, Condition, v1alpha1.InPlaceUpdateGuardedCondition, "MachineDeployment", "only while an in-place update cannot be held. False: `NotEnforceable`"},
 
-	{hooks, Annotation, v1alpha1.HookRunsAnnotation, "Machine, MachineDeployment", "a JSON list of runs, each with `point`, `hook`, `from`, `to`, `started`, `retries`, `outcome`, `approvedBy`, `on` and `lost`"},
+	{hooks, Annotation, v1alpha1.HookRunsAnnotation, "Machine, MachineDeployment", "a JSON list of runs, each with `point`, `hook`, `from`, `to`, `started`, `retries`, `outcome`, `finding`, `next`, `passed`, `approvedBy`, `on` and `lost`"},
 	{hooks, Annotation, v1alpha1.CreateCauseAnnotation, "Machine", "the inferred [cause](hooks.md#causes) of its creation"},
 	{hooks, Annotation, v1alpha1.DeleteCauseAnnotation, "Machine", "the inferred cause of its deletion"},
 	{hooks, Annotation, v1alpha1.LastRemovalAnnotation, "MachineSet", "`<cause>/<replicas>` as of its last deleted Machine"},
@@ -94,7 +94,7 @@ var All = []Item{
 	{hooks, Taint, v1alpha1.PreScheduleTaint, "Machine, Node", "`NoSchedule`, during `PreSchedule` hooks"},
 	{hooks, Taint, v1alpha1.PreScheduleStartupTaint, "Machine, Node", "`PreferNoSchedule`, beside that one, for cluster-autoscaler"},
 	{hooks, ReadinessGate, v1alpha1.LifecycleHooksSucceededCondition, "Machine", "during `PreSchedule` and `PostSchedule` hooks"},
-	{hooks, Condition, v1alpha1.LifecycleHooksSucceededCondition, "Machine, pool", "True: `Succeeded`. False: `Waiting`, `JobCannotStart`, `HookFailed`, `HookTimedOut`"},
+	{hooks, Condition, v1alpha1.LifecycleHooksSucceededCondition, "Machine, pool", "True: `Succeeded`. False: `Waiting`, `HookNotPassed`, `JobCannotStart`, `HookFailed`, `HookTimedOut`"},
 
 	{rollouts, Annotation, v1alpha1.RolloutAnnotation, members, "the scheduler's record, a JSON object. Scripts may read `template`, `from`, `revert`, `granted`, `until`, `approving`, `started`, `ended`, `failures`, `halted` and `resumed`"},
 	{rollouts, Annotation, v1alpha1.ResumeRolloutAnnotation, members, "set by you, and removed once its halt has ended"},

@@ -51,6 +51,9 @@ func (s *schedule) decide(c *candidate) {
 	if !r.Granted {
 		r.Until = time.Time{}
 	}
+	if c.reason == v1alpha1.HeldReason || c.reason == v1alpha1.SoakingReason {
+		c.message += c.Findings
+	}
 	if c.reason == v1alpha1.RollingReason && c.stalled != "" {
 		c.say(v1alpha1.StalledReason, "It may roll, but %s. This does not halt the run", c.stalled)
 	}
@@ -130,7 +133,7 @@ func (s *schedule) soak(c *candidate) {
 			}
 		}
 	}
-	if len(c.placements) > 0 && !r.soaked(0) {
+	if len(c.placements) > 0 && (!r.soaked(0) || c.AwaitsHooks) {
 		c.say(v1alpha1.SoakingReason, "It has rolled, and has yet to pass its PostUpgrade hooks with all its Machines available%s", c.failures())
 		return
 	}

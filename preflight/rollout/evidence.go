@@ -44,7 +44,7 @@ func (s *schedule) verify(c *candidate) {
 	case !r.Healthy.Before(due):
 	case r.stuck(c.Member):
 		r.Halted = true
-	case c.wellAt(due) && !c.AwaitsHooks:
+	case c.wellAt(due) && (!c.AwaitsHooks || !c.HooksPassed.Before(due)):
 		r.Healthy = stamp(s.now)
 	}
 }

@@ -95,8 +95,11 @@ type Member struct {
 	ResumedBy string
 	// Held says that a check keeps it from rolling, and AwaitsApproval that a PreUpgrade hook waits for a person.
 	Held, AwaitsApproval bool
-	// AwaitsHooks says that a PostUpgrade hook has yet to pass.
+	// AwaitsHooks says that a PostUpgrade hook has yet to end. Those that repeat had all passed as of HooksPassed.
 	AwaitsHooks bool
+	HooksPassed time.Time
+	// Findings has a sentence for each hook that waits and has something to say.
+	Findings string
 	// Override, if set, is the latest that lets it roll out of turn.
 	Override *preflight.Override
 	// Audited says that it has no record, and that its condition only says what would have been.

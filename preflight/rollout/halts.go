@@ -77,7 +77,7 @@ func (s *schedule) findHalts(c *candidate) {
 	}
 	if r.Halted && (r.Halt == nil || r.Halt.Policy != "") {
 		r.Halt = c.newHalt(v1alpha1.FailedReason, &r.Change, s.now, s.now, fmt.Sprintf("The rollout of %s is halted, because %s. %s. To try again as it is: %s",
-			c.describe(), describeFailures(r.Failures), c.WayOut, ResumeCommand(c.Ref)))
+			c.describe(), describeFailures(r.Failures)+c.Findings, c.WayOut, ResumeCommand(c.Ref)))
 	}
 	for _, in := range c.placements {
 		switch h := r.Halt; {

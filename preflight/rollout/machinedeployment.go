@@ -93,7 +93,9 @@ func (m *Member) readProgress(pool *observe.Pool) {
 	c, staged := pool.Cluster, pool.Staged()
 	m.WayOut = wayOut(pool, m.Ran.Version)
 	m.Held, m.AwaitsApproval = holds(pool)
-	m.AwaitsHooks = c.Gates().Hooks && len(observe.AnnotationsWithPrefix(pool.Object, v1alpha1.PostUpgradeHookAnnotationPrefix)) > 0
+	if c.Gates().Hooks {
+		m.readHooks(pool.Object)
+	}
 	m.Machines, m.Short = len(staged.Machines), int32(len(staged.Machines)) < pool.Replicas()
 	// The conditions in a paused Cluster stand still, and so are evidence of nothing.
 	if c.Paused() {
@@ -145,7 +147,7 @@ func wayOut(pool *observe.Pool, from string) string {
 func holds(pool *observe.Pool) (held, awaitsApproval bool) {
 	gates := pool.Cluster.Gates()
 	facts := pool.Target().Facts()
-	awaitsApproval = pool.AwaitsApproval() || len(facts.Rollout.Hooks) > 0 && facts.Rollout.HookFailed
+	awaitsApproval = pool.AwaitsApproval() || facts.Rollout.HookFailed || facts.Rollout.HookRepeats
 	facts.Rollout.Hooks = nil
 	held = slices.ContainsFunc(preflight.Evaluate(facts).Blocking(preflight.Create), func(r preflight.Result) bool {
 		return gates.Holds || r.Status == preflight.Fail && (!r.Lasting || r.Check == v1alpha1.KubeadmVersionSkew)

@@ -17,6 +17,18 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
 )
 
+// serve runs Prometheus or Alertmanager until the test ends.
+func (e *env) serve(program string, config []byte, args ...string) (address string) {
+	dir := e.t.TempDir()
+	e.Must(os.WriteFile(filepath.Join(dir, "config.yaml"), config, 0o600))
+	address = sandbox.FreeAddress()
+	server := e.Command(e.Sandbox.Paths.Bin(program), append(args, "--config.file=config.yaml", "--web.listen-address="+address)...)
+	server.Dir = dir
+	e.Must(server.Start())
+	e.t.Cleanup(func() { e.Must(server.Process.Kill()); _ = server.Wait() })
+	return address
+}
+
 func TestAHaltReachesAWebhookReceiverThroughPrometheusAndAlertmanager(t *testing.T) {
 	long(t)
 	e := start(t, sandbox.AllGates)
@@ -26,19 +38,9 @@ func TestAHaltReachesAWebhookReceiverThroughPrometheusAndAlertmanager(t *testing
 		received <- string(body)
 	}))
 	t.Cleanup(receiver.Close)
-	serve := func(program string, config []byte, args ...string) (address string) {
-		dir := t.TempDir()
-		e.Must(os.WriteFile(filepath.Join(dir, "config.yaml"), config, 0o600))
-		address = sandbox.FreeAddress()
-		server := e.Command(e.Sandbox.Paths.Bin(program), append(args, "--config.file=config.yaml", "--web.listen-address="+address)...)
-		server.Dir = dir
-		e.Must(server.Start())
-		t.Cleanup(func() { e.Must(server.Process.Kill()); _ = server.Wait() })
-		return address
-	}
 	route := bytes.ReplaceAll(e.file("config/monitoring/alertmanager.yaml"), []byte("https://receiver.example"), []byte(receiver.URL))
-	alertmanager := serve("alertmanager", route, "--storage.path=data", "--cluster.listen-address=")
-	serve("prometheus", fmt.Appendf(nil, `
+	alertmanager := e.serve("alertmanager", route, "--storage.path=data", "--cluster.listen-address=")
+	e.serve("prometheus", fmt.Appendf(nil, `
 global: {scrape_interval: 1s, evaluation_interval: 1s}
 rule_files: [%q]
 alerting: {alertmanagers: [{static_configs: [{targets: [%q]}]}]}

@@ -43,8 +43,10 @@ type shared struct {
 }
 
 var (
-	instead    = &shared{coreGates: sandbox.Instead}
-	beside     = &shared{coreGates: sandbox.Beside}
+	instead = &shared{coreGates: sandbox.Instead}
+	beside  = &shared{coreGates: sandbox.Beside}
+	// workloads is a workload cluster with an API server of its own.
+	workloads  = &shared{}
 	namespaces atomic.Int32
 
 	holdsOnly = feature.Gates{Holds: true}
@@ -55,7 +57,7 @@ func TestMain(m *testing.M) {
 	format.MaxDepth = 3
 	sandbox.ExitWithParent()
 	code := m.Run()
-	if err := errors.Join(instead.stop(), beside.stop()); err != nil {
+	if err := errors.Join(instead.stop(), beside.stop(), workloads.stop()); err != nil {
 		fmt.Fprintln(os.Stderr, "stopping the sandbox:", err)
 		code = 1
 	}
@@ -71,7 +73,11 @@ func (s *shared) stop() error {
 
 func (s *shared) get(t *testing.T) *sandbox.Sandbox {
 	s.once.Do(func() {
-		s.sandbox, s.err = sandbox.Start(context.Background(), sandbox.Options{CoreGates: s.coreGates})
+		if s == workloads {
+			s.sandbox, s.err = sandbox.StartWorkload(context.Background())
+		} else {
+			s.sandbox, s.err = sandbox.Start(context.Background(), sandbox.Options{CoreGates: s.coreGates})
+		}
 	})
 	if s.err != nil {
 		t.Fatal(s.err)

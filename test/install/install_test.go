@@ -174,6 +174,7 @@ func (e *env) helm() {
 
 	trouble := e.getIntoTrouble()
 	e.runSamples()
+	e.runInspection()
 	e.uninstall("helm")
 	trouble.expectOver()
 }

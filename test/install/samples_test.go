@@ -13,6 +13,7 @@ import (
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
 )
 
 // runSamples runs each sample's script with the real kubectl. KubeVirt, Rook and a GPU's driver cannot run here, so the
@@ -60,4 +61,20 @@ func (e *env) runSamples() {
 	waitsFor("storage-rebuilt")
 	setStatus(storage, cloud.Fields{"ceph": cloud.Fields{"health": "HEALTH_OK"}})
 	e.Eventually(e.Gone(m)).Should(BeTrue())
+}
+
+// runInspection has a hook look inside a cluster from a real Pod of the manager's own image. The namespace of runSamples is restricted.
+func (e *env) runInspection() {
+	p := e.ManagedCluster("inspected", v131).Pool("inspected", v131, 1).Settle(1, v131)
+	e.Hook("drain", v1alpha1.PreUpgrade, drive.For(p), func(spec *v1alpha1.MachineHookSpec) {
+		spec.Changes, spec.Inspect = v1alpha1.AnyChange, &v1alpha1.Inspect{Checks: []v1alpha1.Inspection{v1alpha1.DrainInspection, v1alpha1.RemovedAPIsInspection}}
+	})
+	p.SetImage("second")
+	e.Eventually(p.Images).Should(Equal([]string{"second"}))
+	image := func(selection string) string {
+		return e.run("kubectl get pods -o 'jsonpath={.items[0].spec.containers[0].image}' " + selection)
+	}
+	ofHook := "-n " + e.Namespace + " -l " + v1alpha1.HookLabel + "=drain"
+	e.Expect(image(ofHook)).To(Equal(image("-n capi-preflight-system")))
+	e.Expect(e.run("kubectl get pods -o 'jsonpath={.items[*].status.containerStatuses[0].state.terminated.message}' " + ofHook)).To(Equal(`{"result":"Pass"}`))
 }

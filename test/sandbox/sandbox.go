@@ -82,10 +82,12 @@ func Start(ctx context.Context, options Options) (_ *Sandbox, err error) {
 		{"building the manager", s.prepare},
 		{"starting etcd and kube-apiserver", s.startAPIServer},
 		{"installing the add-on's manifests", s.installAddon},
-		{"starting kube-controller-manager", s.startControllerManager},
+		{"starting kube-controller-manager", func(ctx context.Context) error {
+			return s.startControllerManager(ctx, "garbagecollector,job,namespace,serviceaccount,resourcequota,clusterrole-aggregation")
+		}},
 		{"starting Cluster API", func(ctx context.Context) error { return s.startClusterAPI(ctx, options) }},
 		{"starting the simulated cloud", func(ctx context.Context) error {
-			return s.startCloud(ctx, cloud.Options{RealKubeadm: options.RealKubeadm})
+			return s.startCloud(ctx, cloud.Options{RealKubeadm: options.RealKubeadm, Manager: s.Paths.Bin("manager")})
 		}},
 	} {
 		if options.Progress != nil {
@@ -94,6 +96,22 @@ func Start(ctx context.Context, options Options) (_ *Sandbox, err error) {
 		if err := errors.Join(step.run(ctx), ctx.Err()); err != nil {
 			return nil, fmt.Errorf("%s: %w", step.what, err)
 		}
+	}
+	return s, nil
+}
+
+// StartWorkload starts a workload cluster: an API server of its own, with the controllers of workloads and their budgets. It has no kubelet.
+func StartWorkload(ctx context.Context) (*Sandbox, error) {
+	s := &Sandbox{}
+	err := s.prepare(ctx)
+	if err == nil {
+		err = s.startAPIServer(ctx)
+	}
+	if err == nil {
+		err = s.startControllerManager(ctx, "serviceaccount,deployment,replicaset,statefulset,disruption")
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Stop())
 	}
 	return s, nil
 }
@@ -202,10 +220,10 @@ func (s *Sandbox) AddUser(name string, groups ...string) (string, error) {
 	return path, os.WriteFile(path, kubeconfig, 0o600)
 }
 
-func (s *Sandbox) startControllerManager(ctx context.Context) error {
+func (s *Sandbox) startControllerManager(ctx context.Context, controllers string) error {
 	p := s.newProcess("kube-controller-manager", s.Paths.Server("kube-controller-manager"),
 		"--kubeconfig="+s.Kubeconfig, "--secure-port=0", "--leader-elect=false", "--kube-api-qps=200", "--kube-api-burst=400",
-		"--controllers=garbagecollector,job,namespace,serviceaccount,resourcequota,clusterrole-aggregation")
+		"--controllers="+controllers)
 	s.cleanups = append(s.cleanups, p.Kill)
 	return p.Start(ctx)
 }

@@ -83,6 +83,13 @@ spec:
                 maxItems: 5
                 type: array
                 x-kubernetes-list-type: set
+              changes:
+                description: changes is Any for a hook that is for every rollout,
+                  such as that of an image. Left out, it is Version.
+                enum:
+                - Version
+                - Any
+                type: string
               clusterSelector:
                 description: clusterSelector matches the labels of the pool's Cluster.
                   Empty selects every Cluster.
@@ -143,9 +150,73 @@ spec:
                 - Block
                 - Continue
                 type: string
+              inspect:
+                description: inspect, in place of job, looks inside the cluster with
+                  the add-on's own checks.
+                properties:
+                  alerts:
+                    description: alerts says which alerts count, and where they are.
+                    properties:
+                      secretName:
+                        description: secretName is a Secret in the Cluster's namespace,
+                          with a bearer token in the key "token", a CA in "ca.crt",
+                          or both.
+                        maxLength: 253
+                        type: string
+                      selector:
+                        description: selector has PromQL label matchers, such as severity="critical".
+                          Left out, every alert counts.
+                        maxLength: 2048
+                        type: string
+                      url:
+                        description: url is where its API is, without /api/v1. It
+                          may have no password.
+                        maxLength: 2048
+                        pattern: ^https?://[^/@?#]+(/[^?#]*)?$
+                        type: string
+                    required:
+                    - url
+                    type: object
+                  checks:
+                    description: checks are the ones to run.
+                    items:
+                      description: Inspection is one of the checks that look inside
+                        a cluster.
+                      enum:
+                      - Drain
+                      - Workloads
+                      - Alerts
+                      - RemovedAPIs
+                      type: string
+                    maxItems: 4
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: set
+                  graceSeconds:
+                    default: 300
+                    description: graceSeconds is how long a workload may be unavailable
+                      before Workloads fails.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  kubeconfigSuffix:
+                    default: kubeconfig
+                    description: 'kubeconfigSuffix names the Secret with the cluster''s
+                      kubeconfig: the Cluster''s name, a dash, and this. Its key is
+                      "value".'
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                required:
+                - checks
+                type: object
+                x-kubernetes-validations:
+                - message: the check Alerts and the field alerts need each other
+                  rule: has(self.alerts) == ('Alerts' in self.checks)
               job:
-                description: job does the hook's work. Without it, someone else removes
-                  the hook's annotation when done.
+                description: job does the hook's work. Without it or inspect, someone
+                  else removes the hook's annotation when done.
                 properties:
                   backoffLimit:
                     default: 2
@@ -304,6 +375,14 @@ spec:
                 - All
                 - Paused
                 type: string
+              repeatSeconds:
+                description: |-
+                  repeatSeconds has the Job run again after this long: at PreUpgrade until it passes, and at PostUpgrade through the soak and once
+                  at its end. Left out, a job runs once, and an inspect every 300 seconds.
+                format: int32
+                maximum: 2147483647
+                minimum: 1
+                type: integer
               timeoutSeconds:
                 default: 600
                 description: |-
@@ -316,6 +395,22 @@ spec:
             required:
             - point
             type: object
+            x-kubernetes-validations:
+            - message: a hook has a job or an inspect, and not both
+              rule: '!(has(self.job) && has(self.inspect))'
+            - message: inspect, changes and repeatSeconds are for the points PreUpgrade
+                and PostUpgrade
+              rule: self.point in ['PreUpgrade', 'PostUpgrade'] || !has(self.inspect)
+                && !has(self.changes) && !has(self.repeatSeconds)
+            - message: repeatSeconds needs a job or an inspect
+              rule: '!has(self.repeatSeconds) || has(self.job) || has(self.inspect)'
+            - message: Workloads and Alerts compare with the time before the rollout,
+                so they need the point PostUpgrade
+              rule: '!has(self.inspect) || self.point == ''PostUpgrade'' || !self.inspect.checks.exists(c,
+                c in [''Workloads'', ''Alerts''])'
+            - message: timeoutSeconds must be more than inspect.graceSeconds
+              rule: '!has(self.inspect) || !(''Workloads'' in self.inspect.checks)
+                || self.inspect.graceSeconds < self.timeoutSeconds'
           status:
             description: status reports what the hook selects, and whether it can
               be enforced.

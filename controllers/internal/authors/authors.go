@@ -37,13 +37,13 @@ type Signer struct {
 
 // Checked reports whether a hook's Jobs may be created.
 func (a Signer) Checked(h *v1alpha1.MachineHook) bool {
-	if h.Spec.Job == nil {
+	if !h.Spec.RunsJob() {
 		return true
 	}
 	recorded := conditions.Get(h, v1alpha1.AuthorCheckedCondition)
 	if recorded == nil {
 		// v0.1.0 signed nothing, and ran the Jobs of each hook that it had reported on.
-		if active := conditions.Get(h, v1alpha1.ActiveCondition); active != nil && active.ObservedGeneration == h.Generation {
+		if active := conditions.Get(h, v1alpha1.ActiveCondition); active != nil && active.ObservedGeneration == h.Generation && h.Spec.Inspect == nil {
 			return true
 		}
 	} else if recorded.Status == metav1.ConditionTrue && recorded.ObservedGeneration == h.Generation {
@@ -56,7 +56,7 @@ func (a Signer) Checked(h *v1alpha1.MachineHook) bool {
 // Conditions returns the record of Checked, for a hook with a Job.
 func (a Signer) Conditions(h *v1alpha1.MachineHook) []metav1.Condition {
 	switch {
-	case h.Spec.Job == nil:
+	case !h.Spec.RunsJob():
 		return nil
 	case a.Checked(h):
 		return []metav1.Condition{{Type: v1alpha1.AuthorCheckedCondition, Status: metav1.ConditionTrue, Reason: v1alpha1.AuthorCheckedReason}}
@@ -70,7 +70,7 @@ func (a Signer) Conditions(h *v1alpha1.MachineHook) []metav1.Condition {
 // Sign is the mutating webhook on MachineHooks. To refuse is the validating one's part.
 func (a Signer) Sign(ctx context.Context, review admit.Review[v1alpha1.MachineHook]) (preflight.Decision, error) {
 	h := review.New
-	if h.Spec.Job == nil {
+	if !h.Spec.RunsJob() {
 		return preflight.Decision{}, nil
 	}
 	if may, err := a.MayCreateJobs(ctx, review); !may {

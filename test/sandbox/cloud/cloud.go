@@ -40,16 +40,20 @@ type Options struct {
 	RealKubeadm bool
 	// RealPods says that a kubelet runs the Pods.
 	RealPods bool
+	// Manager is the program that stands in for our image, in a Pod that inspects.
+	Manager string
 	// Kubeconfig is given to each Cluster that has the annotation WantsKubeconfig.
 	Kubeconfig []byte
 }
 
 // Cloud is the running simulation.
 type Cloud struct {
-	client client.Client
-	cancel context.CancelFunc
-	done   chan struct{}
-	err    error
+	client  client.Client
+	live    client.Reader
+	manager string
+	cancel  context.CancelFunc
+	done    chan struct{}
+	err     error
 }
 
 // Start runs the simulation until Stop.
@@ -64,7 +68,7 @@ func Start(ctx context.Context, cfg *rest.Config, log io.Writer, options Options
 	if err != nil {
 		return nil, err
 	}
-	c := &Cloud{client: mgr.GetClient(), done: make(chan struct{})}
+	c := &Cloud{client: mgr.GetClient(), live: mgr.GetAPIReader(), manager: options.Manager, done: make(chan struct{})}
 	errs := []error{
 		simulate(mgr, ManagedControlPlane.New("", ""), c.runManagedControlPlane),
 		simulate(mgr, &clusterv1.Cluster{}, func(ctx context.Context, cluster *clusterv1.Cluster) error {

@@ -98,6 +98,9 @@ func (c *Cloud) runPod(ctx context.Context, pod *corev1.Pod) error {
 	if observe.Deleting(pod) && pod.Spec.NodeName != "" {
 		return client.IgnoreNotFound(c.client.Delete(ctx, pod, client.GracePeriodSeconds(0)))
 	}
+	if slices.Equal(pod.Spec.Containers[0].Command, []string{"/manager", "inspect"}) && !observe.Deleting(pod) {
+		return c.runInspection(ctx, pod)
+	}
 	phase := corev1.PodRunning
 	switch outcome := pod.Annotations[Outcome]; {
 	case observe.Deleting(pod):

@@ -1,0 +1,65 @@
+package v1alpha1
+
+// Inspection is one of the checks that look inside a cluster.
+// +kubebuilder:validation:Enum=Drain;Workloads;Alerts;RemovedAPIs
+type Inspection string
+
+const (
+	// DrainInspection fails on a Pod on the pool's Nodes that can never be evicted.
+	DrainInspection Inspection = "Drain"
+	// WorkloadsInspection fails on a workload that was available before the rollout, and has not been for a grace period since.
+	WorkloadsInspection Inspection = "Workloads"
+	// AlertsInspection fails on an alert that began after the rollout did.
+	AlertsInspection Inspection = "Alerts"
+	// RemovedAPIsInspection warns of the use of an API that the next minor removes.
+	RemovedAPIsInspection Inspection = "RemovedAPIs"
+)
+
+// Inspect says what a hook looks for inside a cluster. It only reads.
+// +kubebuilder:validation:XValidation:rule="has(self.alerts) == ('Alerts' in self.checks)",message="the check Alerts and the field alerts need each other"
+type Inspect struct {
+	// checks are the ones to run.
+	// +required
+	// +listType=set
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=4
+	Checks []Inspection `json:"checks"`
+
+	// graceSeconds is how long a workload may be unavailable before Workloads fails.
+	// +optional
+	// +kubebuilder:default=300
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=2147483647
+	GraceSeconds int32 `json:"graceSeconds,omitempty"`
+
+	// kubeconfigSuffix names the Secret with the cluster's kubeconfig: the Cluster's name, a dash, and this. Its key is "value".
+	// +optional
+	// +kubebuilder:default=kubeconfig
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	KubeconfigSuffix string `json:"kubeconfigSuffix,omitempty"`
+
+	// alerts says which alerts count, and where they are.
+	// +optional
+	Alerts *AlertSource `json:"alerts,omitempty"`
+}
+
+// AlertSource is a Prometheus, or anything with its query API. In url and selector, $(PREFLIGHT_CLUSTER) and $(PREFLIGHT_NAMESPACE)
+// stand for the Cluster's name and namespace.
+type AlertSource struct {
+	// url is where its API is, without /api/v1. It may have no password.
+	// +required
+	// +kubebuilder:validation:MaxLength=2048
+	// +kubebuilder:validation:Pattern=`^https?://[^/@?#]+(/[^?#]*)?$`
+	URL string `json:"url"`
+
+	// selector has PromQL label matchers, such as severity="critical". Left out, every alert counts.
+	// +optional
+	// +kubebuilder:validation:MaxLength=2048
+	Selector string `json:"selector,omitempty"`
+
+	// secretName is a Secret in the Cluster's namespace, with a bearer token in the key "token", a CA in "ca.crt", or both.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	SecretName string `json:"secretName,omitempty"`
+}
