@@ -47,7 +47,7 @@ test-unit:
 
 .PHONY: test-e2e
 # The servers inherit GOGC, and would otherwise spend a third of their time on garbage.
-test-e2e: tools bin/promtool bin/prometheus bin/alertmanager bin/kustomize bin/image bin/helm ## Run every sandbox test
+test-e2e: tools bin/promtool bin/prometheus bin/alertmanager bin/kustomize bin/image bin/helm bin/kubernetes-1.32.3 bin/kubernetes-1.33.4 ## Run every sandbox test
 	GOGC=250 go test -count=1 -p 1 -parallel 10 -timeout 40m $(SHORT) ./test/e2e ./test/soak/... $(TESTFLAGS)
 
 .PHONY: test-install
@@ -97,6 +97,14 @@ generate: bin/controller-gen ## Regenerate deep copies, CRDs, RBAC and the refer
 		output:crd:dir=config/crd/bases output:rbac:dir=config/rbac
 	go test -count=1 ./preflight/owned -update
 
+# The oldest only supplies names, since a program's help leaves out what is about to go.
+MINORS := 1.25.3 1.29.4 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3
+
+.PHONY: removed
+removed: $(MINORS:%=bin/kubernetes-%) ## Regenerate the table of removed flags from the real programs
+	go run -C hack/tools ./removed $(foreach v,$(MINORS),$(basename $v)=$(CURDIR)/bin/kubernetes-$v) > bin/programs.csv
+	mv bin/programs.csv preflight/removed/programs.csv
+
 GENERATED = cksum api/*/zz_generated.* config/crd/bases/* config/rbac/role.yaml docs/reference.md
 
 .PHONY: verify
@@ -110,6 +118,9 @@ tools: $(SERVERS) bin/capi-core$(CAPI_VERSION) bin/clusterctl ## Install what th
 
 bin/kube-apiserver:
 	@hack/install.sh servers
+
+bin/kubernetes-%:
+	@hack/install.sh $(@F)
 
 bin/kubelet:
 	@hack/install.sh node

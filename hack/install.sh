@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs a program that the project needs into bin/.
 #
-#   hack/install.sh servers | node | golangci-lint | helm | promtool | prometheus | alertmanager
+#   hack/install.sh servers | node | kubernetes-VERSION | golangci-lint | helm | promtool | prometheus | alertmanager
 #
 # Each comes from conda-forge where micromamba is on the PATH, and else from its makers' downloads,
 # checked against their checksums.
@@ -94,6 +94,19 @@ node() {
   fi
 }
 
+# minor VERSION installs the programs of another Kubernetes into bin/kubernetes-VERSION.
+minor() {
+  local programs=(kube-apiserver kube-controller-manager kube-scheduler kubelet) into=$BIN/kubernetes-$1
+  if has micromamba; then
+    conda "kubernetes-$1" "" "kubernetes-server=$1"
+    ln -sfn "conda/kubernetes-$1/bin" "$into"
+  else
+    mkdir "$work/minor"
+    BIN=$work/minor KUBERNETES=$1 kubernetes "${programs[@]}"
+    mv "$work/minor" "$into"
+  fi
+}
+
 helm_() {
   if has micromamba; then
     conda helm helm "kubernetes-helm=$HELM"
@@ -126,12 +139,11 @@ promtool_() {
   fi
 }
 
-# monitor PROGRAM VERSION DEBIAN_NAME
-monitor() {
-  if has apt-get && debian "$work/deb" "$3"; then
-    install "$work/deb/usr/bin/$3" "$BIN/$1"
+prometheus_() {
+  if has apt-get && debian "$work/deb" prometheus; then
+    install "$work/deb/usr/bin/prometheus" "$BIN/prometheus"
   else
-    release "prometheus/$1" "$2" "$1-$2.$os-$arch" sha256sums.txt "$1"
+    release prometheus/prometheus "$PROMETHEUS" "prometheus-$PROMETHEUS.$os-$arch" sha256sums.txt prometheus
   fi
 }
 
@@ -149,10 +161,12 @@ mkdir -p "$BIN"
 case "${1:-}" in
 servers) servers ;;
 node) node ;;
+kubernetes-*) minor "${1#kubernetes-}" ;;
 golangci-lint) golangci_lint ;;
 helm) helm_ ;;
 promtool) promtool_ ;;
-prometheus) monitor prometheus "$PROMETHEUS" prometheus ;;
-alertmanager) monitor alertmanager "$ALERTMANAGER" prometheus-alertmanager ;;
-*) fail "usage: $0 servers | node | golangci-lint | helm | promtool | prometheus | alertmanager" ;;
+prometheus) prometheus_ ;;
+# Debian's starts only with its templates in /usr/share.
+alertmanager) GOBIN=$BIN go install "github.com/prometheus/alertmanager/cmd/alertmanager@v$ALERTMANAGER" ;;
+*) fail "usage: $0 servers | node | kubernetes-VERSION | golangci-lint | helm | promtool | prometheus | alertmanager" ;;
 esac

@@ -150,7 +150,7 @@ webhooks:
     expression: >-
       object.metadata.?annotations[?'preflight.cluster.x-k8s.io/resume-rollout'].hasValue() &&
       object.metadata.?annotations[?'preflight.cluster.x-k8s.io/resume-rollout'] != oldObject.metadata.?annotations[?'preflight.cluster.x-k8s.io/resume-rollout']
-  failurePolicy: Ignore
+  failurePolicy: ${PREFLIGHT_FAILURE_POLICY:=Ignore}
   timeoutSeconds: 5
   sideEffects: None
   admissionReviewVersions: [v1]
@@ -487,7 +487,7 @@ webhooks:
     service: {name: webhook-service, namespace: system, path: /validate-preflightoverride-delete}
   rules:
   - {apiGroups: [preflight.cluster.x-k8s.io], apiVersions: [v1alpha1], resources: [preflightoverrides], operations: [DELETE]}
-  failurePolicy: Ignore
+  failurePolicy: ${PREFLIGHT_FAILURE_POLICY:=Ignore}
   timeoutSeconds: 5
   sideEffects: NoneOnDryRun
   admissionReviewVersions: [v1]

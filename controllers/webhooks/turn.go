@@ -7,19 +7,16 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
-	runtimev1 "sigs.k8s.io/cluster-api/api/runtime/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/cache"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/view"
-	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/write"
+	"github.com/capi-preflight/cluster-api-preflight/internal/probe"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/owned"
@@ -56,7 +53,7 @@ func (w Handlers) decideOnEdit(ctx context.Context, q view.Query, dryRun *bool, 
 				return wait
 			},
 			HasRuntimeSDK: func() (has bool) {
-				has, failure = w.hasRuntimeSDK(ctx)
+				has, failure = probe.HasRuntimeSDK(ctx, w.Client)
 				return has || failure != nil
 			},
 		})
@@ -107,19 +104,4 @@ func (w Handlers) peers(ctx context.Context, c *observe.Cluster) (rollout.Fleet,
 		}
 	}
 	return rollout.FleetOf(clusters), errors.Join(errs...)
-}
-
-// hasRuntimeSDK asks Cluster API, which shows that feature gate only by refusing an ExtensionConfig without it. This is a dry run, and an
-// admission policy lets us make no other.
-func (w Handlers) hasRuntimeSDK(ctx context.Context) (bool, error) {
-	probe := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"clientConfig": map[string]any{"url": "https://probe.invalid"}}}}
-	probe.SetGroupVersionKind(runtimev1.GroupVersion.WithKind("ExtensionConfig"))
-	probe.SetGenerateName("capi-preflight-probe-")
-	switch err := w.Client.Create(ctx, probe, client.DryRunAll); {
-	case write.Denied(err) || meta.IsNoMatchError(err):
-		return false, nil
-	case err != nil:
-		return false, fmt.Errorf("asking Cluster API for its RuntimeSDK feature gate: %w", err)
-	}
-	return true, nil
 }

@@ -3,12 +3,14 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/cli-runtime/pkg/printers"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/preflight/declared"
@@ -29,7 +31,8 @@ func (a *app) checkCommand() *cobra.Command {
 		Use:   "check -f FILE|DIR|- [--base FILE|DIR | --base-ref GIT_REF | --live]",
 		Short: "Run the checks on manifests, or on the change that they make",
 		Long: fmt.Sprintf(`Run the checks on the versions that manifests declare. With a base, judge the step from that, as the
-management cluster would, and say what it sets off. Only --live needs a cluster.
+management cluster would, and say what it sets off. Only --live needs a cluster. Kustomize overlays are
+rendered, with nothing fetched or run.
 
 It exits with 0 if all passes, 1 if a check fails or the change would be refused, and 2 if some input could not
 be judged or there was nothing to check. It reads at most %d MiB.`, manifest.MaxBytes>>20),
@@ -41,7 +44,14 @@ be judged or there was nothing to check. It reads at most %d MiB.`, manifest.Max
 			a.namespace = cmp.Or(*a.kube.Namespace, metav1.NamespaceDefault)
 			return nil
 		},
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.check(cmd.Context(), o) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			err := a.check(cmd.Context(), o)
+			if _, said := errors.AsType[exitCode](err); err == nil || said {
+				return err
+			}
+			// It may have the name of a file.
+			return errors.New(oneLine(err.Error()))
+		},
 	}
 	flags := cmd.Flags()
 	flags.StringArrayVarP(&o.paths, "filename", "f", nil, "A file, a directory with all below it, or - for standard input; may be repeated")
@@ -49,7 +59,7 @@ be judged or there was nothing to check. It reads at most %d MiB.`, manifest.Max
 	flags.StringVar(&o.baseRef, "base-ref", "", "Take the state before from the same paths at this Git commit")
 	flags.BoolVar(&o.live, "live", false, "Take the state before from the management cluster")
 	flags.StringArrayVar(&o.exclude, "exclude", nil, "Leave out the files and directories that match this, such as charts or '*.tmpl.yaml'; may be repeated")
-	flags.BoolVar(&o.strict, "strict", false, "Exit with 2 if any pool was not judged, or a file is encrypted")
+	flags.BoolVar(&o.strict, "strict", false, "Exit with 2 if any pool was not judged, a file is encrypted, or an overlay lacks a part that would be fetched")
 	cobra.CheckErr(cmd.MarkFlagRequired("filename"))
 	cmd.MarkFlagsMutuallyExclusive("base", "base-ref", "live")
 	a.addChecksFlag(cmd)
@@ -62,7 +72,7 @@ const memoryLimit = 850 << 20
 
 func (a *app) check(ctx context.Context, o checkOptions) error {
 	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), memoryLimit))
-	input, err := a.load(o.paths, o.exclude)
+	input, err := a.load(o.paths, o.exclude, "")
 	if err != nil {
 		return err
 	}
@@ -82,32 +92,31 @@ func (a *app) check(ctx context.Context, o checkOptions) error {
 		return err
 	}
 	for _, problem := range report.Problems {
-		fmt.Fprintln(a.ErrOut, "Error:", printers.EscapeTerminal(problem))
+		fmt.Fprintln(a.ErrOut, "Error:", oneLine(problem))
 	}
 	switch {
 	case len(report.Problems) > 0:
 		return exitCode(exitError)
-	case report.Failed+report.Refused > 0:
+	case report.fails():
 		return exitCode(exitFailedCheck)
 	}
 	return nil
 }
 
-func (a *app) load(paths, exclude []string) (*manifest.Input, error) {
+func (a *app) load(paths, exclude []string, repository string) (*manifest.Input, error) {
 	input := manifest.New(a.namespace)
-	input.Exclude, input.FleetNamespace = exclude, a.fleetNamespace
+	input.Exclude, input.FleetNamespace, input.Repository = exclude, a.fleetNamespace, repository
 	return input, input.Load(paths, a.In)
 }
 
 // judge is given a nil base for the state alone.
-func (a *app) judge(ctx context.Context, keys []client.ObjectKey, input *manifest.Input, base readSide, report *checkReport) error {
-	read, err := a.declaredReader(input.Snapshot)
+func (a *app) judge(ctx context.Context, keys []client.ObjectKey, input *manifest.Input, from *base, report *checkReport) error {
+	read, err := a.declaredReader(input)
 	if err != nil {
 		return err
 	}
-	var minors rollout.Minors
-	if base != nil {
-		if minors, err = minorsOf(ctx, keys, read); err != nil {
+	if from != nil && from.minors == nil {
+		if from.minors, err = minorsOf(ctx, keys, read); err != nil {
 			return err
 		}
 	}
@@ -117,24 +126,39 @@ func (a *app) judge(ctx context.Context, keys []client.ObjectKey, input *manifes
 			return err
 		}
 		var before declared.Side
-		if base != nil {
-			if before, err = base(ctx, key); err != nil {
+		if from != nil {
+			if before, err = from.read(ctx, key); err != nil {
 				return err
 			}
 		}
 		if before.Cluster == nil || before.Missing {
+			if before = (declared.Side{}); from != nil && !after.Missing {
+				report.Notes = append(report.Notes, fmt.Sprintf("Cluster %s is not in the base, so it is judged as a new cluster, with no step", key))
+			}
 			report.addPools(declared.State(after.Cluster))
-			continue
+		} else {
+			after.EarlierStages = from.minors.Before(rollout.Gather(after.Cluster))
+			step, pools := declared.Change(before, after)
+			report.addStep(step)
+			report.addPools(pools)
 		}
-		after.EarlierStages = minors.Before(rollout.Gather(after.Cluster))
-		step, pools := declared.Change(before, after)
-		report.addStep(step)
-		report.addPools(pools)
+		report.addFlags(declared.RemovedFlags(before, after, ""))
+	}
+	return judgeGone(ctx, sets.New(keys...), cmp.Or(from, &base{}), report)
+}
+
+func judgeGone(ctx context.Context, staying sets.Set[client.ObjectKey], from *base, report *checkReport) error {
+	for _, key := range slices.DeleteFunc(from.clusters, staying.Has) {
+		before, err := from.read(ctx, key)
+		if err != nil {
+			return err
+		}
+		report.addStep(declared.Gone(before))
 	}
 	return nil
 }
 
-// minorsOf goes by the end of the change. A GitOps tool tries a later stage again until the earlier ones have arrived.
+// minorsOf goes by the end of the change, where nothing says what runs now. A GitOps tool tries a later stage again until the earlier ones have arrived.
 func minorsOf(ctx context.Context, keys []client.ObjectKey, read readSide) (rollout.Minors, error) {
 	var fleet []*rollout.Cluster
 	for _, key := range keys {

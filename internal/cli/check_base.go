@@ -1,13 +1,10 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -16,116 +13,90 @@ import (
 
 	"github.com/capi-preflight/cluster-api-preflight/preflight/declared"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/manifest"
-	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
 )
 
 // readSide reads one cluster on one side of a change. The result is zero, or Missing, for one that is not there.
 type readSide func(context.Context, client.ObjectKey) (declared.Side, error)
 
-func (a *app) declaredReader(snapshot *observe.Snapshot) (readSide, error) {
-	reader, err := a.reader(snapshot)
+func (a *app) declaredReader(input *manifest.Input) (readSide, error) {
+	reader, err := a.reader(input.Snapshot)
 	reader.Declared = true
 	return func(ctx context.Context, key client.ObjectKey) (side declared.Side, err error) {
+		side.Contents = input.Contents
 		if side.Cluster, err = reader.Cluster(ctx, key); err != nil || !side.Object.Spec.Topology.IsDefined() {
 			return side, err
 		}
-		if class := (&clusterv1.ClusterClass{}); snapshot.Get(ctx, side.Object.GetClassKey(), class) == nil {
+		if class := (&clusterv1.ClusterClass{}); input.Snapshot.Get(ctx, side.Object.GetClassKey(), class) == nil {
 			side.Class = class
 		}
 		return side, nil
 	}, err
 }
 
+// A base is the state before a change.
+type base struct {
+	read readSide
+	// clusters are all that it declares. A management cluster has none here, since manifests need not mention all of its clusters.
+	clusters []client.ObjectKey
+	// minors is set where the earlier stages are known as they run now.
+	minors rollout.Minors
+}
+
 // readBase returns nil if no base was asked for.
-func (a *app) readBase(ctx context.Context, o checkOptions, input *manifest.Input, report *checkReport) (readSide, error) {
-	paths, name := o.base, func(problem string) string { return "in the base: " + problem }
+func (a *app) readBase(ctx context.Context, o checkOptions, input *manifest.Input, report *checkReport) (*base, error) {
 	switch {
 	case o.live:
 		report.Basis = "the step from the management cluster"
-		return a.readLive(ctx, input)
+		return a.readLive(ctx, input, report)
 	case slices.Contains(o.paths, "-") && (o.baseRef != "" || slices.Contains(o.base, "-")):
 		return nil, errors.New("standard input has no base of its own; render the old state into a file, and give that with --base")
 	case o.baseRef != "":
-		dir, err := os.MkdirTemp("", "preflight-base-")
-		if err != nil {
-			return nil, err
-		}
-		defer os.RemoveAll(dir)
-		if paths, err = checkOut(ctx, o.baseRef, o.paths, dir); err != nil {
-			return nil, err
-		}
-		name = func(problem string) string {
-			return strings.ReplaceAll(problem, dir+string(filepath.Separator), o.baseRef+":")
-		}
+		report.Basis = "the step from " + o.baseRef
+		return a.readCommit(ctx, o, input, report)
 	case len(o.base) == 0:
 		return nil, nil
 	}
-	report.Basis = "the step from " + cmp.Or(o.baseRef, strings.Join(o.base, ", "))
-	base, err := a.load(paths, o.exclude)
+	report.Basis = "the step from " + strings.Join(o.base, ", ")
+	old, err := a.load(o.base, o.exclude, "")
 	if err != nil {
 		return nil, fmt.Errorf("reading the base: %w", err)
 	}
-	for _, problem := range base.Problems {
-		report.Problems = append(report.Problems, name(problem))
+	for _, problem := range old.Problems {
+		report.Problems = append(report.Problems, "in the base: "+problem)
 	}
-	return a.declaredReader(base.Snapshot)
+	read, err := a.declaredReader(old)
+	return &base{read: read, clusters: old.Snapshot.Clusters()}, err
 }
 
-// readLive also gives the input what it lacks and the management cluster has: policies, hooks, and all that its pools refer to.
-func (a *app) readLive(ctx context.Context, input *manifest.Input) (readSide, error) {
-	live, namespaces := map[client.ObjectKey]*observe.Cluster{}, map[string]bool{}
-	for _, key := range input.Snapshot.Clusters() {
-		namespaces[key.Namespace] = true
+// readCommit looks for a cluster at the same paths, and then in the files that have gone or changed since, from which it may have moved.
+func (a *app) readCommit(ctx context.Context, o checkOptions, input *manifest.Input, report *checkReport) (*base, error) {
+	dir, err := os.MkdirTemp("", "preflight-base-")
+	if err != nil {
+		return nil, err
 	}
-	for namespace := range namespaces {
-		clusters, listed, err := a.observeIn(ctx, namespace, "")
-		if err != nil {
-			return nil, err
-		}
-		for _, obj := range listed.context {
-			input.Snapshot.Add(obj)
-		}
-		for _, c := range clusters {
-			live[c.Key] = c
-			if class := (&clusterv1.ClusterClass{}); c.Object.Spec.Topology.IsDefined() && input.Snapshot.Get(ctx, c.Object.GetClassKey(), class) != nil {
-				if err := a.client.Get(ctx, c.Object.GetClassKey(), class); client.IgnoreNotFound(err) != nil {
-					return nil, fmt.Errorf("reading the ClusterClass of %s: %w", c.Key, err)
-				}
-				input.Snapshot.Add(class)
-			}
+	defer os.RemoveAll(dir)
+	tree, err := checkOut(ctx, o.baseRef, o.paths, dir)
+	if err != nil {
+		return nil, err
+	}
+	old, err := a.load(tree.paths, o.exclude, dir)
+	if err != nil {
+		return nil, fmt.Errorf("reading the base: %w", err)
+	}
+	report.Problems = append(report.Problems, tree.named(old.Problems)...)
+	wider := old
+	if slices.ContainsFunc(input.Snapshot.Clusters(), func(key client.ObjectKey) bool { return old.Snapshot.Get(ctx, key, &clusterv1.Cluster{}) != nil }) {
+		if wider, err = a.load(slices.Concat(tree.paths, tree.changed), o.exclude, dir); err != nil {
+			return nil, fmt.Errorf("reading the files that have changed since the base: %w", err)
 		}
 	}
-	return func(_ context.Context, key client.ObjectKey) (declared.Side, error) {
-		return declared.Side{Cluster: live[key], Live: true}, nil
-	}, nil
-}
-
-// checkOut writes some paths of a Git working tree, as they were at a commit, below a directory. It returns those that existed then.
-func checkOut(ctx context.Context, ref string, paths []string, into string) (found []string, err error) {
-	for _, path := range paths {
-		dir, name := path, "."
-		if info, err := os.Stat(path); err == nil && !info.IsDir() {
-			dir, name = filepath.Split(path)
+	read, errSame := a.declaredReader(old)
+	readMoved, errMoved := a.declaredReader(wider)
+	return &base{clusters: old.Snapshot.Clusters(), read: func(ctx context.Context, key client.ObjectKey) (declared.Side, error) {
+		if side, err := read(ctx, key); err != nil || !side.Missing {
+			return side, err
 		}
-		git := func(args ...string) string {
-			if err != nil {
-				return ""
-			}
-			var stderr strings.Builder
-			cmd := exec.CommandContext(ctx, "git", append([]string{"--literal-pathspecs"}, args...)...)
-			// An index of its own leaves the user's alone.
-			cmd.Dir, cmd.Stderr, cmd.Env = dir, &stderr, append(os.Environ(), "GIT_INDEX_FILE="+filepath.Join(into, ".index"))
-			out, failure := cmd.Output()
-			if failure != nil {
-				err = fmt.Errorf("reading %s at %s (has that commit been fetched?): %w: %s", path, ref, failure, strings.TrimSpace(stderr.String()))
-			}
-			return strings.TrimSpace(string(out))
-		}
-		commit, inTree := git("rev-parse", "--verify", "--end-of-options", ref+"^{commit}"), filepath.Join(git("rev-parse", "--show-prefix"), name)
-		if git("ls-tree", "--full-tree", commit, "--", inTree) != "" {
-			git("-C", git("rev-parse", "--show-toplevel"), "--work-tree", into, "restore", "--source", commit, "--", inTree)
-			found = append(found, filepath.Join(into, inTree))
-		}
-	}
-	return found, err
+		return readMoved(ctx, key)
+	}}, errors.Join(errSame, errMoved)
 }

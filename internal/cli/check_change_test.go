@@ -125,7 +125,7 @@ func TestAChangeIsJudgedAsTheManagementClusterWould(t *testing.T) {
 		"a pool goes first":              {clusterAt(v131) + poolAt("w", v131), clusterAt(v131) + poolAt("w", v132), exits(1, "Fail: MachineDeployment default/w")},
 		"a MachinePool goes first":       {clusterAt(v131) + machinePoolAt(v131), clusterAt(v131) + machinePoolAt(v132), exits(1, "Fail: MachinePool default/p")},
 		"a new pool is behind":           {clusterAt(v131), clusterAt(v132) + poolAt("w", v131), exits(1, "KubeadmVersionSkew")},
-		"a new cluster":                  {"", clusterAt(v131) + poolAt("w", v131), exits(0, "1 pool checked")},
+		"a new cluster":                  {"", clusterAt(v131) + poolAt("w", v131), exits(0, "1 pool checked", "Cluster default/a is not in the base")},
 		"a minor is skipped":             {clusterAt(v131) + poolAt("w", v131), clusterAt(v133) + poolAt("w", v133), exits(1, "cannot skip a minor, from v1.31.0 to v1.33.0")},
 		"a minor down":                   {clusterAt(v131) + poolAt("w", v131), clusterAt(v130) + poolAt("w", v130), exits(1, "cannot go down a minor")},
 		"a patch down":                   {clusterAt("v1.31.4") + poolAt("w", v131), clusterAt(v131) + poolAt("w", v131), exits(0)},
@@ -144,7 +144,7 @@ func TestAChangeIsJudgedAsTheManagementClusterWould(t *testing.T) {
 			clusterAt(v133) + poolAt("w", v130), clusterAt("v1.34.0") + poolAt("w", "v1.34.0", paused), exits(1, "may not go to v1.34.0", "is paused, and does not roll"),
 		},
 		"a paused pool stays within the limit": {
-			clusterAt(v131) + poolAt("w", v131), clusterAt(v132) + poolAt("w", v133, paused), And(exits(0, "does not roll"), Not(exits(0, "Rolls"))),
+			clusterAt(v131) + poolAt("w", v131), clusterAt(v132) + poolAt("w", v133, paused), And(exits(0, "does not roll"), Not(exits(0, "Rolls   MachineDeployment"))),
 		},
 		"a pool is resumed":         {clusterAt(v133) + poolAt("w", v133, paused), clusterAt(v133) + poolAt("w", v133), exits(0, "it is resumed")},
 		"a blocker":                 {clusterAt(v131, blocker) + poolAt("w", v131), clusterAt(v132, blocker) + poolAt("w", v132), exits(1, "the driver is too old")},
@@ -210,17 +210,39 @@ func TestOurOwnKindsAreValidatedAsAtApply(t *testing.T) {
 	}
 }
 
-func TestTheBaseMayBeACommit(t *testing.T) {
-	g := NewWithT(t)
-	inDir(t, map[string]string{"fleet/a/cluster.yaml": clusterAt(v131), "fleet/a/old-name.yaml": poolAt("w", v131)})
+// commitAll makes a repository of the working directory, and returns a function that runs git there.
+func commitAll(t *testing.T) func(args ...string) string {
 	git := func(args ...string) string {
 		out, err := exec.CommandContext(t.Context(), "git", append([]string{"-c", "user.name=test", "-c", "user.email=test@example.invalid"}, args...)...).CombinedOutput()
-		g.Expect(err).NotTo(HaveOccurred(), string(out))
+		NewWithT(t).Expect(err).NotTo(HaveOccurred(), string(out))
 		return string(out)
 	}
 	git("init")
 	git("add", ".")
 	git("commit", "-m", "old")
+	return git
+}
+
+func TestAClusterThatHasMovedIsMatchedWithItsBase(t *testing.T) {
+	overlay := map[string]string{"old/kustomization.yaml": "{namespace: team, resources: [a.yaml]}"}
+	for name, files := range map[string]map[string]string{"plain": {}, "an overlay": overlay} {
+		t.Run(name, func(t *testing.T) {
+			files["old/a.yaml"], files["unrelated.yaml"] = clusterAt(v131)+poolAt("w", v131), "\t["
+			inDir(t, files)
+			git := commitAll(t)
+			git("mv", "old", "new")
+			git("rm", "unrelated.yaml")
+			NewWithT(t).Expect(check(t, nil, "-f", "new", "--base-ref", "HEAD", "--strict")).To(And(exits(0), Not(exits(0, "Change")), Not(exits(0, "Note"))))
+			writeFiles(t, map[string]string{"new/a.yaml": clusterAt(v133) + poolAt("w", v133)})
+			NewWithT(t).Expect(check(t, nil, "-f", "new", "--base-ref", "HEAD")).To(exits(1, "cannot skip a minor"))
+		})
+	}
+}
+
+func TestTheBaseMayBeACommit(t *testing.T) {
+	g := NewWithT(t)
+	inDir(t, map[string]string{"fleet/a/cluster.yaml": clusterAt(v131), "fleet/a/old-name.yaml": poolAt("w", v131)})
+	git := commitAll(t)
 	git("mv", "fleet/a/old-name.yaml", "fleet/a/pool.yaml")
 	writeFiles(t, map[string]string{"fleet/a/cluster.yaml": clusterAt(v133), "fleet/a/pool.yaml": poolAt("w", v133), "new/pool.yaml": poolAt("x", v133)})
 	state := git("status", "--porcelain")
@@ -239,8 +261,9 @@ func TestAPullRequestGetsTheFileAndLine(t *testing.T) {
 	g := NewWithT(t)
 	before, after := clusterAt(v131)+poolAt("w", v131), clusterAt(v133)+poolAt("w", v133)
 	g.Expect(checkChange(t, before, after, "-o", "github")).To(Equal(ending{Code: 1, Stdout: `::error file=new.yaml,line=11,title=Cluster default/a%2C control plane v1.31.0 to v1.33.0::a control plane cannot skip a minor, from v1.31.0 to v1.33.0; take one at a time
+::notice file=new.yaml,line=11,title=Cluster default/a%2C control plane v1.31.0 to v1.33.0::the control plane: from v1.31.0 to v1.33.0; its Machines are replaced
 ::notice file=new.yaml,line=21,title=Cluster default/a%2C control plane v1.31.0 to v1.33.0::MachineDeployment w: from v1.31.0 to v1.33.0; 3 Machines
-The change rolls 1 pool, and replaces 3 Machines. 1 pool checked, 0 failed, and the change to 1 cluster would be refused (the step from old.yaml).
+The change rolls 1 pool, and replaces 3 Machines. It replaces the Machines of 1 control plane. 1 pool checked, 0 failed, and the change to 1 cluster would be refused (the step from old.yaml).
 `}))
 	g.Expect(checkChange(t, before, after, "-o", "markdown")).To(exits(1, "### Cluster API preflight failed\n", "#### What fails\n", "(new.yaml, line 11): a control plane cannot", "#### What rolls\n"))
 
@@ -263,4 +286,15 @@ func TestTextFromAManifestStaysTextOnAPullRequest(t *testing.T) {
 	comment := checkText(t, many, "-o", "markdown").Stdout
 	g.Expect(len(comment)).To(BeNumerically("<", 65536))
 	g.Expect(comment).To(MatchRegexp(`And \d+ more`))
+}
+
+func TestNamesStayText(t *testing.T) {
+	const name = `"w\n::notice::x\e[31m\r\u009b\u202e##[error]"`
+	inDir(t, map[string]string{
+		"old.yaml": clusterAt(v131) + poolAt(name, v131), "new/a\n::error::\x1b.yaml": clusterAt(v132) + poolAt(name, v133), "broken/b\n::error::.yaml": "\t[",
+	})
+	for _, args := range [][]string{{"-f", "new"}, {"-f", "new", "-o", "github"}, {"-f", "new", "-o", "markdown"}, {"-f", "broken"}, {"-f", "absent\n::error::"}} {
+		ended := check(t, nil, append(args, "--base", "old.yaml")...)
+		NewWithT(t).Expect(ended.Stdout+ended.Stderr).To(And(MatchRegexp("notice::x|error::"), Not(MatchRegexp(`(?m)^\s*::\w+::|[\x1b\r\x{9b}\x{202e}]|##\[`))), "%q", args)
+	}
 }

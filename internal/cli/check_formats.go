@@ -31,9 +31,25 @@ func (r *checkReport) findings() (found []finding) {
 		for _, note := range step.Notes {
 			found = append(found, finding{step.position, "warning", step.title(), note})
 		}
-		for _, roll := range step.Rolls {
-			found = append(found, finding{r.positionOf(roll.Ref), "notice", step.title(), describeRoll(roll)})
+		for _, removal := range step.Removals {
+			found = append(found, finding{step.position, "warning", step.title(), describeRemoval(removal)})
 		}
+		refs, rolls := step.rolls()
+		for i, roll := range rolls {
+			found = append(found, finding{r.positionOf(refs[i]), "notice", step.title(), roll})
+		}
+	}
+	for _, order := range r.Order {
+		for i, stage := range order.Stages {
+			found = append(found, finding{position{}, "notice", fmt.Sprintf("Stage %d of RolloutPolicy %s", i+1, order.Policy), stage.String()})
+		}
+	}
+	for _, flag := range r.RemovedFlags {
+		level := "warning"
+		if flag.Fails {
+			level = "error"
+		}
+		found = append(found, finding{flag.position, level, fmt.Sprintf("%s %s/%s", flag.Kind, flag.Namespace, flag.Name), flag.Message})
 	}
 	for _, pool := range r.Pools {
 		subject := fmt.Sprintf("%s %s/%s", pool.Kind, pool.Namespace, pool.Name)
@@ -52,7 +68,7 @@ func (r *checkReport) findings() (found []finding) {
 		}
 	}
 	for _, note := range r.Notes {
-		found = append(found, finding{positionIn(note), "warning", "Not read", note})
+		found = append(found, finding{positionIn(note), "warning", "Note", note})
 	}
 	slices.SortStableFunc(found, func(a, b finding) int { return slices.Index(levels, a.level) - slices.Index(levels, b.level) })
 	return found
@@ -89,7 +105,7 @@ func (r *checkReport) conclusion() (verdict, summary string) {
 	verdict = "passed"
 	if len(r.Problems) > 0 {
 		verdict = "could not judge everything"
-	} else if r.Failed+r.Refused > 0 {
+	} else if r.fails() {
 		verdict = "failed"
 	}
 	return verdict, strings.TrimSpace(r.total() + " " + r.summary())
@@ -112,15 +128,17 @@ const maxCommentBytes = 60_000
 
 func (p *page) markdown(r reviewable) {
 	verdict, summary := r.conclusion()
-	p.line("### Cluster API preflight %s\n\n%s", verdict, plain(summary))
+	p.line("### Cluster API preflight %s", verdict)
+	p.paragraph("%s", plain(summary))
 	headings, found := map[string]string{"error": "What fails", "warning": "Worth knowing", "notice": "What rolls"}, r.findings()
 	for i, f := range found {
 		if p.Len() > maxCommentBytes {
-			p.line("\nAnd %d more.", len(found)-i)
+			p.paragraph("And %d more.", len(found)-i)
 			break
 		}
 		if i == 0 || found[i-1].level != f.level {
-			p.line("\n#### %s\n", headings[f.level])
+			p.paragraph("#### %s", headings[f.level])
+			p.line("")
 		}
 		var where string
 		if f.File != "" && f.Line > 0 {
@@ -128,6 +146,11 @@ func (p *page) markdown(r reviewable) {
 		}
 		p.line("- **%s**%s: %s", plain(f.subject), where, plain(f.message))
 	}
+}
+
+func (p *page) paragraph(format string, args ...any) {
+	p.line("")
+	p.line(format, args...)
 }
 
 var (

@@ -22,17 +22,28 @@ func TestAChartsTemplatesAreSkippedWithANote(t *testing.T) {
 	g.Expect(check(t, nil, "-f", ".", "--exclude", "[")).To(exits(2, `the pattern "["`))
 }
 
-func TestAnOverlayMustBeRendered(t *testing.T) {
-	g := NewWithT(t)
-	inDir(t, map[string]string{
-		"base/a.yaml": fixed, "base/kustomization.yaml": "resources: [a.yaml]",
-		"prod/kustomization.yaml": "resources: [../base]\npatches: [{path: version.json, target: {kind: MachineDeployment}}]",
-		"apps/kustomization.yaml": "resources: [web.yaml]\npatches: [{path: x.yaml}]", "apps/web.yaml": "apiVersion: v1\nkind: Service",
-	})
-	const advice = "kustomize build prod | clusterctl preflight check -f -"
-	g.Expect(check(t, nil, "-f", ".")).To(exits(2, advice))
-	g.Expect(check(t, nil, "-f", "prod")).To(exits(2, advice))
-	g.Expect(check(t, nil, "-f", "base", "-f", "apps")).To(And(exits(0), Not(exits(0, "kustomize"))), "no patch reaches a cluster")
+func TestAFieldThatIsReadMustBeOfItsAPIVersion(t *testing.T) {
+	swap := func(text, from, to string) string { return strings.Replace(text, from, to, 1) }
+	cluster, pool := clusterAt(v131), poolAt("w", v131)
+	for want, text := range map[string]string{
+		"v1beta2 has no field spec.topology.class,":                   swap(topologyAt(v131), "classRef: {name: c}", "class: c"),
+		"v1beta1 has no field spec.topology.classRef,":                swap(topologyAt(v131), "v1beta2", "v1beta1"),
+		"v1beta2 has no field spec.controlPlaneRef.apiVersion,":       swap(cluster, "apiGroup:", "apiVersion:") + pool,
+		"v1beta1 has no field spec.template.spec.bootstrap.configRef": cluster + swap(pool, "v1beta2", "v1beta1"),
+		"v1beta2 has no field spec.strategy,":                         cluster + poolAt("w", v131, "strategy: {type: OnDelete}"),
+		"v1beta2 has no field spec.version,":                          cluster + poolAt("w", v131, "version: v1.40.0"),
+		"v1beta2 has no field spec.template.spec.Version,":            cluster + swap(pool, "version:", "Version:"),
+		"v1beta2 has no field spec.rolloutAfter,":                     cluster + "  rolloutAfter: '2030-01-01T00:00:00Z'\n" + pool,
+	} {
+		NewWithT(t).Expect(checkText(t, text)).To(exits(2, "stdin: ", want))
+	}
+	NewWithT(t).Expect(checkText(t, cluster+poolAt("w", v131, "pasued: true")+"status: {version: 1}")).To(exits(0, "has fields that its API version does not", ": spec.pasued\n"))
+}
+
+func TestBrokenAndRelatedDocumentsAreFoundAmongVeryManyOthers(t *testing.T) {
+	filler := strings.Repeat("---\n---\n# nothing\n---\na: 1\n", 20_000) + "---\n"
+	NewWithT(t).Expect(checkText(t, filler+sample)).To(Equal(checkText(t, sample)))
+	NewWithT(t).Expect(checkText(t, filler+fixed+"\n---\nkind: MachineDeployment\n\t[")).To(exits(2, "the document that starts on line"))
 }
 
 func TestWhatIsNotJudgedIsCountedAndStrictRefusesIt(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
@@ -18,6 +19,10 @@ type checkReport struct {
 	Pools []checkedPool `json:"pools"`
 	// Changes has the clusters that the change does something to.
 	Changes []checkedStep `json:"changes,omitempty"`
+	// Order has the stages in which the change rolls, for each RolloutPolicy.
+	Order []policyOrder `json:"order,omitempty"`
+	// RemovedFlags are those that a kubeadm configuration passes to a version which no longer has them.
+	RemovedFlags []checkedFlag `json:"removedFlags,omitempty"`
 	// Problems are the input that could not be judged, and Notes what was passed over.
 	Problems []string `json:"problems,omitempty"`
 	Notes    []string `json:"notes,omitempty"`
@@ -28,6 +33,8 @@ type checkReport struct {
 	Refused   int `json:"refused,omitempty"`
 
 	input *manifest.Input
+	// said keeps what a ClusterClass has to one finding, however many clusters share it.
+	said sets.Set[string]
 }
 
 // position is where an object is declared.
@@ -46,8 +53,13 @@ type checkedStep struct {
 	position
 }
 
+type checkedFlag struct {
+	declared.RemovedFlag
+	position
+}
+
 func newCheckReport(input *manifest.Input) *checkReport {
-	r := &checkReport{Basis: "declared versions only, as manifests have no status", Pools: []checkedPool{}, Problems: input.Problems, Notes: input.Notes, input: input}
+	r := &checkReport{Basis: "declared versions only, as manifests have no status", Pools: []checkedPool{}, Problems: input.Problems, Notes: input.Notes, input: input, said: sets.New[string]()}
 	for _, file := range input.Encrypted {
 		r.Notes = append(r.Notes, fmt.Sprintf("%s: not read, as it is encrypted with SOPS; if it has clusters or pools, pipe in the output of: sops decrypt %[1]s", file))
 	}
@@ -84,15 +96,43 @@ func (r *checkReport) addStep(step declared.Step) {
 	}
 }
 
+func (r *checkReport) addFlags(flags []declared.RemovedFlag, notes []string) {
+	isNew := func(text string) bool { defer r.said.Insert(text); return !r.said.Has(text) }
+	for _, flag := range flags {
+		if isNew(fmt.Sprint(flag.Namespace, flag.Ref, flag.Message)) {
+			r.RemovedFlags = append(r.RemovedFlags, checkedFlag{flag, r.positionOf(flag.Ref)})
+		}
+	}
+	for _, note := range notes {
+		if isNew(note) {
+			r.Notes = append(r.Notes, note)
+		}
+	}
+}
+
+func (r *checkReport) failingFlags() (count int) {
+	for _, flag := range r.RemovedFlags {
+		if flag.Fails {
+			count++
+		}
+	}
+	return count
+}
+
+func (r *checkReport) fails() bool { return r.Failed+r.Refused+r.failingFlags() > 0 }
+
 func (r *checkReport) conclude(strict bool) {
+	r.Order = orderOf(r.Changes)
 	switch {
 	case len(r.Problems) > 0:
-	case r.Checked+len(r.Changes) == 0:
+	case r.Checked+len(r.Changes)+r.failingFlags() == 0:
 		r.Problems = append(r.Problems, "nothing to check: the input has no MachineDeployment, MachineSet, MachinePool or topology whose version can be compared with a control plane's")
 	case strict && r.NotJudged > 0:
 		r.Problems = append(r.Problems, preflight.Count(r.NotJudged, "pool")+" could not be judged, which --strict does not allow")
 	case strict && len(r.input.Encrypted) > 0:
 		r.Problems = append(r.Problems, r.input.Encrypted[0]+": it is encrypted, which --strict does not allow")
+	case strict && len(r.input.Incomplete) > 0:
+		r.Problems = append(r.Problems, r.input.Incomplete[0]+": a part of it was left out, which --strict does not allow; render it first, and check the output")
 	}
 }
 
@@ -101,14 +141,37 @@ func (r *checkReport) summary() string {
 	if r.NotJudged > 0 {
 		text += fmt.Sprintf(", %d not judged", r.NotJudged)
 	}
+	if flags := r.failingFlags(); flags > 0 {
+		text += ", " + preflight.Count(flags, "removed flag") + " in use"
+	}
 	if r.Refused > 0 {
 		text += ", and the change to " + preflight.Count(r.Refused, "cluster") + " would be refused"
 	}
 	return fmt.Sprintf("%s (%s).", text, r.Basis)
 }
 
-// total says how much the change replaces, or is empty if nothing rolls.
+// total says how much the change replaces and removes, or is empty.
 func (r *checkReport) total() string {
+	var controlPlanes, removals int
+	for _, step := range r.Changes {
+		if removals += len(step.Removals); step.ControlPlaneRoll != nil {
+			controlPlanes++
+		}
+	}
+	text := r.totalOfPools()
+	if controlPlanes > 0 {
+		text += " It replaces the Machines of " + preflight.Count(controlPlanes, "control plane") + "."
+	}
+	if removals > 0 {
+		text += fmt.Sprintf(" It removes %d of the Clusters and pools.", removals)
+	}
+	if text, isFirst := strings.CutPrefix(text, " It"); isFirst {
+		return "The change" + text
+	}
+	return text
+}
+
+func (r *checkReport) totalOfPools() string {
 	var pools, machines, unknown int
 	for _, step := range r.Changes {
 		for _, roll := range step.Rolls {
@@ -137,60 +200,4 @@ func (p checkedPool) findings() (results []preflight.Result) {
 		}
 	}
 	return results
-}
-
-func (s checkedStep) title() string {
-	title := fmt.Sprintf("Cluster %s/%s", s.Cluster.Namespace, s.Cluster.Name)
-	if s.To != "" {
-		title += fmt.Sprintf(", control plane %s to %s", s.From, s.To)
-	}
-	return title
-}
-
-func describeRoll(roll declared.Roll) string {
-	text := fmt.Sprintf("%s: %s", roll.Ref, roll.Why)
-	if roll.Machines != nil {
-		text += "; " + preflight.Count(int(*roll.Machines), "Machine")
-	}
-	if len(roll.Hooks) > 0 {
-		text += "; hooks: " + strings.Join(roll.Hooks, ", ")
-	}
-	if len(roll.Policies) > 0 {
-		text += "; waits for its turn under RolloutPolicy " + strings.Join(roll.Policies, ", ")
-	}
-	return text
-}
-
-func (r *checkReport) print(p *page) {
-	for _, pool := range r.Pools {
-		p.line("%s: %s %s/%s (%s): %s", pool.Result, pool.Kind, pool.Namespace, pool.Name, cmp.Or(pool.Version, "no version declared"), pool.File)
-		for _, result := range pool.findings() {
-			p.result(result)
-		}
-		for _, note := range pool.Notes {
-			p.line("  Note    %s", note)
-		}
-	}
-	for _, step := range r.Changes {
-		p.line("Change: %s: %s", step.title(), step.File)
-		for _, refusal := range step.Refusals {
-			p.line("  Fail    %s", refusal)
-		}
-		for _, wait := range step.Waits {
-			p.line("  Wait    %s", wait)
-		}
-		for _, roll := range step.Rolls {
-			p.line("  Rolls   %s", describeRoll(roll))
-		}
-		for _, note := range step.Notes {
-			p.line("  Note    %s", note)
-		}
-	}
-	for _, note := range r.Notes {
-		p.line("Note: %s", note)
-	}
-	if total := r.total(); total != "" {
-		p.line("%s", total)
-	}
-	p.line("%s", r.summary())
 }

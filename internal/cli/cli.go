@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
-	"k8s.io/cli-runtime/pkg/printers"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 )
@@ -58,7 +57,7 @@ func Run(ctx context.Context, version string, args []string, streams genericioop
 	if code, said := errors.AsType[exitCode](err); said {
 		return int(code)
 	} else if err != nil {
-		fmt.Fprintln(streams.ErrOut, "Error:", printers.EscapeTerminal(err.Error()))
+		fmt.Fprintln(streams.ErrOut, "Error:", escape(err.Error()))
 		return exitError
 	}
 	return 0

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/printers"
@@ -64,7 +66,8 @@ func (a *app) render(r report) (string, error) {
 		data, err := yaml.Marshal(r)
 		return string(data), err
 	}
-	p := &page{colour: printers.AllowsColorOutput(a.Out)}
+	_, fromFiles := r.(reviewable)
+	p := &page{colour: printers.AllowsColorOutput(a.Out), oneLineEach: fromFiles}
 	switch a.output {
 	case markdownFormat:
 		p.markdown(r.(reviewable))
@@ -86,23 +89,47 @@ func (a *app) show(r report) error {
 
 func (a *app) printf(format string, args ...any) { fmt.Fprintf(a.Out, format, args...) }
 
-func (a *app) warn(text string) { fmt.Fprintln(a.ErrOut, "Warning:", printers.EscapeTerminal(text)) }
+func (a *app) warn(text string) { fmt.Fprintln(a.ErrOut, "Warning:", escape(text)) }
 
 // page is text for people. Whatever is written to it loses its terminal escapes.
 type page struct {
 	strings.Builder
 	colour bool
+	// oneLineEach is for text that no API server has validated, and that a CI job prints. None of it can begin a line of its own.
+	oneLineEach bool
 }
 
 func (p *page) line(format string, args ...any) {
-	p.WriteString(printers.EscapeTerminal(fmt.Sprintf(format, args...)) + "\n")
+	text := fmt.Sprintf(format, args...)
+	if p.oneLineEach {
+		text = strings.ReplaceAll(text, "\n", `\n`)
+	}
+	p.WriteString(escape(text) + "\n")
 }
+
+// escape spells out every character that is not printed as itself, but for newlines and tabs. GitHub takes ##[ as a command
+// anywhere in a line.
+func escape(text string) string {
+	var escaped strings.Builder
+	for _, r := range text {
+		if unicode.IsGraphic(r) || r == '\n' || r == '\t' || r == wordJoiner {
+			escaped.WriteRune(r)
+		} else {
+			escaped.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return strings.ReplaceAll(escaped.String(), "##[", `##\[`)
+}
+
+const wordJoiner = '\u2060'
+
+func oneLine(text string) string { return escape(strings.ReplaceAll(text, "\n", `\n`)) }
 
 // table aligns rows, of which the first is the header.
 func (p *page) table(rows [][]string) {
 	w := printers.GetNewTabWriter(p)
 	for _, row := range rows {
-		fmt.Fprintln(w, printers.EscapeTerminal(strings.Join(row, "\t")))
+		fmt.Fprintln(w, oneLine(strings.Join(row, "\t")))
 	}
 	_ = w.Flush() // A Builder never fails.
 }

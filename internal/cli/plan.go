@@ -10,7 +10,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
-	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/declared"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/upgrade"
 )
 
@@ -39,15 +39,18 @@ func (a *app) planCommand() *cobra.Command {
 }
 
 type planReport struct {
-	Blockers     []string             `json:"blockers,omitempty"`
-	Obstacles    []preflight.Obstacle `json:"obstacles,omitempty"`
-	Steps        []upgrade.Step       `json:"steps"`
-	Replacements int                  `json:"replacements"`
-	Saved        int                  `json:"saved"`
+	Blockers  []string             `json:"blockers,omitempty"`
+	Obstacles []preflight.Obstacle `json:"obstacles,omitempty"`
+	// RemovedFlags are those that the kubeadm configuration passes, and that the target no longer has.
+	RemovedFlags []declared.RemovedFlag `json:"removedFlags,omitempty"`
+	Notes        []string               `json:"notes,omitempty"`
+	Steps        []upgrade.Step         `json:"steps"`
+	Replacements int                    `json:"replacements"`
+	Saved        int                    `json:"saved"`
 }
 
 func (a *app) plan(ctx context.Context, name, to string, via, everyMinor []string) error {
-	clusters, _, err := a.observe(ctx, name)
+	clusters, listed, err := a.observe(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -55,7 +58,15 @@ func (a *app) plan(ctx context.Context, name, to string, via, everyMinor []strin
 	if err := a.addEarlierStages(ctx, clusters, true); err != nil {
 		return err
 	}
-	route, err := a.route(ctx, c, to, via)
+	side := declared.Side{Cluster: c, Live: true, Contents: declared.Contents{}}
+	listed.addContents(side.Contents)
+	if c.Object.Spec.Topology.IsDefined() {
+		side.Class = &clusterv1.ClusterClass{}
+		if err := a.client.Get(ctx, c.Object.GetClassKey(), side.Class); err != nil {
+			return fmt.Errorf("reading the ClusterClass: %w", err)
+		}
+	}
+	route, err := routeOf(side.Class, to, via)
 	if err != nil {
 		return err
 	}
@@ -70,18 +81,20 @@ func (a *app) plan(ctx context.Context, name, to string, via, everyMinor []strin
 	if err != nil {
 		return err
 	}
-	return a.show(planReport{Blockers: plan.Blockers, Obstacles: plan.Obstacles, Steps: upgrade.Instruct(c, plan), Replacements: plan.Replacements, Saved: plan.Saved})
+	report := planReport{Blockers: plan.Blockers, Obstacles: plan.Obstacles, Steps: upgrade.Instruct(c, plan), Replacements: plan.Replacements, Saved: plan.Saved}
+	report.RemovedFlags, report.Notes = declared.RemovedFlags(side, side, route.To.String())
+	if err := a.show(report); err != nil || !slices.ContainsFunc(report.RemovedFlags, func(flag declared.RemovedFlag) bool { return flag.Fails }) {
+		return err
+	}
+	return exitCode(exitFailedCheck)
 }
 
-func (a *app) route(ctx context.Context, c *observe.Cluster, to string, via []string) (route preflight.Route, err error) {
+// routeOf is given a nil class for a cluster that has none.
+func routeOf(class *clusterv1.ClusterClass, to string, via []string) (route preflight.Route, err error) {
 	if route.To, err = preflight.ParseVersion("v" + strings.TrimPrefix(to, "v")); err != nil {
 		return route, fmt.Errorf("--to: %w", err)
 	}
-	if c.Object.Spec.Topology.IsDefined() {
-		class := &clusterv1.ClusterClass{}
-		if err := a.client.Get(ctx, c.Object.GetClassKey(), class); err != nil {
-			return route, fmt.Errorf("reading the ClusterClass: %w", err)
-		}
+	if class != nil {
 		known := class.Spec.KubernetesVersions
 		if len(known) > 0 && !slices.Contains(known, route.To.String()) {
 			return route, fmt.Errorf("ClusterClass %s does not list %s among its kubernetesVersions", class.Name, route.To)
@@ -110,6 +123,16 @@ func (r planReport) print(p *page) {
 	}
 	for _, blocker := range r.Blockers {
 		p.line("First clear this: %s", blocker)
+	}
+	for _, flag := range r.RemovedFlags {
+		if flag.Fails {
+			p.line("First clear this: %s: %s", flag.Ref, flag.Message)
+		} else {
+			p.line("Warning: %s: %s", flag.Ref, flag.Message)
+		}
+	}
+	for _, note := range r.Notes {
+		p.line("Note: %s", note)
 	}
 	for i, s := range r.Steps {
 		if s.Pool == nil {

@@ -9,6 +9,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 )
@@ -35,6 +36,8 @@ type member struct {
 	paused, declaredOnly bool
 	// pool is nil for a MachinePool.
 	pool *observe.Pool
+	// policies are those that can have it wait.
+	policies []*v1alpha1.RolloutPolicy
 }
 
 func members(c *observe.Cluster) (all []member) {
@@ -48,6 +51,7 @@ func members(c *observe.Cluster) (all []member) {
 		m := member{
 			id: id(pool.Object, pool.Managed(), clusterv1.ClusterTopologyMachineDeploymentNameLabel), object: pool.Object, facts: pool.Target().Facts(), template: pool.Template(),
 			replicas: new(pool.Replicas()), paused: pool.RolloutsPaused() || pool.Deferred(), declaredOnly: len(pool.Sets) == 0, pool: pool,
+			policies: pool.RolloutPolicies(),
 		}
 		if pool.Deployment != nil {
 			m.replicas = pool.Deployment.Spec.Replicas
@@ -58,10 +62,14 @@ func members(c *observe.Cluster) (all []member) {
 	}
 	for _, mp := range c.MachinePools {
 		pool := c.MachinePool(mp)
-		all = append(all, member{
+		m := member{
 			id: id(mp, pool.Managed(), clusterv1.ClusterTopologyMachinePoolNameLabel), object: mp, facts: pool.Facts(), template: &mp.Spec.Template.Spec,
 			replicas: mp.Spec.Replicas, paused: pool.Deferred(), declaredOnly: mp.UID == "",
-		})
+		}
+		if pool.Managed() {
+			m.policies = pool.RolloutPolicies()
+		}
+		all = append(all, m)
 	}
 	return all
 }

@@ -25,11 +25,36 @@ type Step struct {
 	Notes    []string `json:"notes,omitempty"`
 	// Waits says what each RolloutPolicy will have the control plane wait for.
 	Waits []string `json:"turns,omitempty"`
-	Rolls []Roll   `json:"rolls,omitempty"`
+	// ControlPlaneRoll is set if the control plane replaces its Machines. Rolls has the pools that do.
+	ControlPlaneRoll *Roll     `json:"controlPlaneRoll,omitempty"`
+	Rolls            []Roll    `json:"rolls,omitempty"`
+	Removals         []Removal `json:"removals,omitempty"`
+	// Turns has the place of each of these in each RolloutPolicy.
+	Turns []Turn `json:"-"`
+}
+
+// Turn is the place of a control plane or a pool in a RolloutPolicy.
+type Turn struct {
+	rollout.Position
+	Member string
+}
+
+func (s *Step) takesTurn(member string, positions []rollout.Position) {
+	for _, position := range positions {
+		s.Turns = append(s.Turns, Turn{position, fmt.Sprintf("%s of %s", member, s.Cluster.Name)})
+	}
+}
+
+func (s *Step) note(format string, args ...any) {
+	if note := fmt.Sprintf(format, args...); !slices.Contains(s.Notes, note) {
+		s.Notes = append(s.Notes, note)
+	}
 }
 
 // Empty reports whether there is nothing to say.
-func (s Step) Empty() bool { return s.From == s.To && len(s.Refusals)+len(s.Notes)+len(s.Rolls) == 0 }
+func (s Step) Empty() bool {
+	return s.From == s.To && s.ControlPlaneRoll == nil && len(s.Refusals)+len(s.Notes)+len(s.Rolls)+len(s.Removals) == 0
+}
 
 // Side is a cluster on one side of a change.
 type Side struct {
@@ -38,6 +63,9 @@ type Side struct {
 	Class *clusterv1.ClusterClass
 	// Live says that it was read from a management cluster, and so has what people have set outside Git.
 	Live bool
+	// Edit has the webhooks' rule for a control plane's turn. Only a live side can have it.
+	Edit     *rollout.Edit
+	Contents Contents
 }
 
 // Change judges the step from one state of a cluster to another, and each pool in the light of that.
@@ -48,8 +76,8 @@ func Change(before, after Side) (Step, []Pool) {
 	known := errFrom == nil && errTo == nil
 	if known && from.Compare(to) != 0 {
 		step.From, step.To = from.String(), to.String()
-		step.Waits = rollout.ControlPlaneWaits(after.Cluster)
 	}
+	step.addControlPlaneRoll(before, after)
 
 	earlier := map[string]member{}
 	for _, m := range members(before.Cluster) {
@@ -60,6 +88,7 @@ func Change(before, after Side) (Step, []Pool) {
 	workers := workersByRef(before.Cluster)
 	for _, m := range members(after.Cluster) {
 		old, existed := earlier[m.id]
+		delete(earlier, m.id)
 		if !existed {
 			pools = append(pools, m.judge(after.Cluster))
 			continue
@@ -77,11 +106,18 @@ func Change(before, after Side) (Step, []Pool) {
 		}
 		step.addRoll(old, m, before, after)
 	}
+	for _, id := range slices.Sorted(maps.Keys(earlier)) {
+		// Manifests need not mention every pool of a management cluster, but a topology does.
+		if _, stays := after.entry(earlier[id]); !before.Live || earlier[id].facts.Pool.Managed && !stays {
+			step.Removals = append(step.Removals, earlier[id].removal())
+		}
+	}
 	// What the change removes, or does not mention, is still there when the control plane's edit is judged.
 	facts.Workers = append(facts.Workers, slices.SortedFunc(maps.Values(workers), func(a, b preflight.Workers) int { return cmp.Compare(a.Ref.String(), b.Ref.String()) })...)
 	if known {
 		step.judgeControlPlane(from, to, facts, before, after)
 	}
+	step.judgeTurn(before, after)
 	return step, pools
 }
 
@@ -131,42 +167,4 @@ func (m member) judgeAfter(old member, before, after Side, controlPlaneMoves boo
 		return r.Reason == preflight.HoldAnnotationReason || stays && (behind || !controlPlaneMoves && earlier.Result(r.Check).Holds())
 	}, "it cannot grow or heal meanwhile")
 	return pool
-}
-
-func (s *Step) judgeControlPlane(from, to preflight.Version, facts preflight.Upgrade, before, after Side) {
-	switch minors := to.Minor - from.Minor; {
-	case to.Major != 1 || minors == 0:
-		return
-	case minors < 0:
-		s.Refusals = append(s.Refusals, fmt.Sprintf("a control plane cannot go down a minor, from %s to %s", from, to))
-		return
-	case minors > 1:
-		if problem := withoutUpgradePlan(after, to); problem != "" {
-			s.Refusals = append(s.Refusals, fmt.Sprintf("a control plane cannot skip a minor, from %s to %s%s", from, to, problem))
-		}
-	}
-	facts.Blockers = after.Upgrade().Blockers
-	if before.Live {
-		facts.Blockers = append(facts.Blockers, slices.DeleteFunc(before.Upgrade().Blockers, func(m preflight.Annotation) bool { return slices.Contains(facts.Blockers, m) })...)
-	}
-	for _, obstacle := range preflight.Messages(facts.ObstaclesTo(to)) {
-		if after.Forces(to) || before.Live && before.Forces(to) {
-			s.Notes = append(s.Notes, fmt.Sprintf("the upgrade to %s is forced, although %s", to, obstacle))
-		} else {
-			s.Refusals = append(s.Refusals, fmt.Sprintf("the control plane may not go to %s: %s", to, obstacle))
-		}
-	}
-}
-
-// withoutUpgradePlan returns the end of a sentence on why a cluster cannot take several minors in one edit, or "" if it can.
-func withoutUpgradePlan(c Side, to preflight.Version) string {
-	switch name := c.Object.Spec.Topology.ClassRef.Name; {
-	case name == "":
-		return "; take one at a time"
-	case c.Class == nil:
-		return fmt.Sprintf(", unless its ClusterClass has an upgrade plan; add ClusterClass %s to the input", name)
-	case c.Class.Spec.Upgrade.External.GenerateUpgradePlanExtension != "" || slices.Contains(c.Class.Spec.KubernetesVersions, to.String()):
-		return ""
-	}
-	return fmt.Sprintf(", as ClusterClass %s has neither an upgrade plan extension nor %s among its kubernetesVersions", c.Class.Name, to)
 }

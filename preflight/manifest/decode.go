@@ -2,19 +2,19 @@ package manifest
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"regexp"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	"sigs.k8s.io/cluster-api/core/webhooks/conversion"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
@@ -22,48 +22,21 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 )
 
-// A decoder reads the JSON of one of Cluster API's kinds, in either API version.
-type decoder func(data []byte, v1beta1 bool) (client.Object, error)
-
-func converting[Old, New any, P interface {
-	*New
-	client.Object
-}](convert func(context.Context, *Old, *New) error) decoder {
-	return func(data []byte, v1beta1 bool) (client.Object, error) {
-		old, obj := new(Old), P(new(New))
-		if !v1beta1 {
-			return obj, utiljson.Unmarshal(data, obj)
-		}
-		if err := utiljson.Unmarshal(data, old); err != nil {
-			return nil, err
-		}
-		return obj, convert(context.Background(), old, obj)
-	}
-}
-
-var decoders = map[string]decoder{
-	"Cluster":           converting(conversion.ConvertClusterV1Beta1ToHub),
-	"ClusterClass":      converting(conversion.ConvertClusterClassV1Beta1ToHub),
-	"MachineDeployment": converting(conversion.ConvertMachineDeploymentV1Beta1ToHub),
-	"MachinePool":       converting(conversion.ConvertMachinePoolV1Beta1ToHub),
-	"MachineSet":        converting(conversion.ConvertMachineSetV1Beta1ToHub),
-}
-
-// decode returns nil, with no error, for an object that has no bearing on the checks.
-func decode(fields object, namespace, fleetNamespace string) (client.Object, error) {
+// decode returns nil, with no error, for an object that has no bearing on the checks. It also returns the fields that it has ignored.
+func decode(fields object, namespace, fleetNamespace string) (client.Object, []string, error) {
 	u := &unstructured.Unstructured{Object: fields}
 	if u.GetAPIVersion() == "v1" && u.GetKind() == "Namespace" {
-		return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: u.GetName(), Labels: u.GetLabels()}}, nil
+		return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: u.GetName(), Labels: u.GetLabels()}}, nil, nil
 	}
 	u.SetNamespace(cmp.Or(u.GetNamespace(), namespace))
-	obj, err := decodeKind(u, fleetNamespace)
+	obj, unknown, err := decodeKind(u, fleetNamespace)
+	if err == nil {
+		unknown, err = checkFields(unknown, u.GetAPIVersion())
+	}
 	if err != nil {
-		return nil, fmt.Errorf("%s %s: %w", u.GetKind(), preflight.Quote(u.GetName()), err)
+		return nil, nil, fmt.Errorf("%s %s: %w", u.GetKind(), preflight.Quote(u.GetName()), err)
 	}
-	if obj != nil {
-		trim(obj)
-	}
-	return obj, nil
+	return obj, unknown, nil
 }
 
 // trim drops what no rule reads. A topology's variables stay, since an edit of those may roll its pools.
@@ -78,39 +51,64 @@ func trim(obj client.Object) {
 	}
 }
 
-func decodeKind(u *unstructured.Unstructured, fleetNamespace string) (client.Object, error) {
+func decodeKind(u *unstructured.Unstructured, fleetNamespace string) (obj client.Object, unknown []string, err error) {
 	gvk := u.GroupVersionKind()
 	decodeCore := decoders[gvk.Kind]
 	switch {
 	case decodeCore != nil && gvk.Group == "":
-		return nil, errors.New("its apiVersion names no group")
+		err = errors.New("its apiVersion names no group")
 	case decodeCore != nil && gvk.Group == "exp."+clusterv1.GroupVersion.Group:
-		return nil, fmt.Errorf("the group %s is no longer served; write %s", gvk.Group, clusterv1.GroupVersion.Group)
+		err = fmt.Errorf("the group %s is no longer served; write %s", gvk.Group, clusterv1.GroupVersion.Group)
 	case decodeCore != nil && gvk.Group == clusterv1.GroupVersion.Group:
-		if gvk.Version != "v1beta1" && gvk.Version != "v1beta2" {
-			return nil, fmt.Errorf("apiVersion %s is neither v1beta1 nor v1beta2", preflight.Quote(u.GetAPIVersion()))
-		}
-		data, err := checkedJSON(u)
-		if err != nil {
-			return nil, err
-		}
-		obj, err := decodeCore(data, gvk.Version == "v1beta1")
-		if variable := unexpanded.Find(data); err != nil && variable != nil {
-			err = fmt.Errorf("%w; it has the unexpanded variable %s", err, variable)
-		}
-		return obj, err
+		return decodeTyped(u, decodeCore)
 	case gvk.Group == clusterv1.GroupVersion.Group && misspeltKind(gvk.Kind):
-		return nil, errors.New("its kind is missing or in the wrong case")
+		err = errors.New("its kind is missing or in the wrong case")
 	case gvk.Group == v1alpha1.Group:
-		if _, err := checkedJSON(u); err != nil {
-			return nil, err
+		if _, err = checkedJSON(u); err == nil {
+			obj, err = decodeOurs(u, fleetNamespace)
 		}
-		return decodeOurs(u, fleetNamespace)
-	case strings.HasSuffix(gvk.Kind, "ControlPlane") || strings.HasSuffix(gvk.Group, "."+clusterv1.GroupVersion.Group) && isProviderKind(gvk.Group, gvk.Kind):
-		_, err := checkedJSON(u)
-		return u, err
+	case isReadByManager(gvk):
+		if _, err = checkedJSON(u); err == nil {
+			obj, unknown = decodeProvider(u)
+		}
+	case u.GetName() != "" && ofProvider(gvk) && makesMachines.MatchString(gvk.Kind):
+		obj, unknown = decodeProvider(u)
 	}
-	return nil, nil
+	return obj, unknown, err
+}
+
+func decodeTyped(u *unstructured.Unstructured, decode decoder) (client.Object, []string, error) {
+	version := u.GroupVersionKind().Version
+	if version != "v1beta1" && version != "v1beta2" {
+		return nil, nil, fmt.Errorf("apiVersion %s is neither v1beta1 nor v1beta2", preflight.Quote(u.GetAPIVersion()))
+	}
+	data, err := checkedJSON(u)
+	if err != nil {
+		return nil, nil, err
+	}
+	obj, unknown, err := decode(data, version == "v1beta1")
+	if variable := unexpanded.Find(data); err != nil && variable != nil {
+		err = fmt.Errorf("%w; it has the unexpanded variable %s", err, variable)
+	}
+	return obj, unknown, err
+}
+
+// decodeProvider gives kubeadm's kinds in v1beta2. One that does not decode, as with a variable that Flux fills in, is read as it is.
+func decodeProvider(u *unstructured.Unstructured) (*unstructured.Unstructured, []string) {
+	if kubeadmDecoders[u.GetKind()] == nil {
+		return u, nil
+	}
+	typed, unknown, err := decodeTyped(u, kubeadmDecoders[u.GetKind()])
+	if err != nil {
+		return u, nil
+	}
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
+	if err != nil {
+		return u, nil
+	}
+	converted := &unstructured.Unstructured{Object: fields}
+	converted.SetGroupVersionKind(u.GroupVersionKind().GroupKind().WithVersion(clusterv1.GroupVersion.Version))
+	return converted, unknown
 }
 
 // misspeltKind keeps a pool from being passed over as an unrelated kind.
@@ -123,10 +121,21 @@ func misspeltKind(kind string) bool {
 	return kind == ""
 }
 
-// isProviderKind picks what a Cluster or a pool may refer to: control planes and bootstrap templates.
-func isProviderKind(group, kind string) bool {
-	return strings.HasPrefix(group, "controlplane.") || strings.HasSuffix(kind, clusterv1.TemplateSuffix) && !strings.HasPrefix(group, "infrastructure.")
+func ofProvider(gvk schema.GroupVersionKind) bool {
+	return strings.HasSuffix(gvk.Group, "."+clusterv1.GroupVersion.Group)
 }
+
+// isReadByManager picks what a Cluster or a pool may refer to: control planes and bootstrap templates.
+func isReadByManager(gvk schema.GroupVersionKind) bool {
+	return strings.HasSuffix(gvk.Kind, "ControlPlane") || ofProvider(gvk) &&
+		(strings.HasPrefix(gvk.Group, "controlplane.") || strings.HasSuffix(gvk.Kind, clusterv1.TemplateSuffix) && !strings.HasPrefix(gvk.Group, "infrastructure."))
+}
+
+var (
+	// makesMachines matches the other kinds of a provider whose content is compared.
+	makesMachines = regexp.MustCompile(`(Template|MachinePool|Config)$`)
+	hasCoreKind   = regexp.MustCompile(`kind"?: *["']?(Cluster|ClusterClass|Machine(Deployment|Pool|Set)|\w*ControlPlane)\b`)
+)
 
 var unexpanded = regexp.MustCompile(`\$\{\w{1,100}[^}"]{0,100}\}`)
 
@@ -135,9 +144,8 @@ func checkedJSON(u *unstructured.Unstructured) ([]byte, error) {
 	if u.GetName() == "" && u.GetGenerateName() == "" {
 		return nil, errors.New("it has no metadata.name")
 	}
-	for _, path := range [][]string{{"spec", "version"}, {"spec", "topology", "version"}, {"spec", "template", "spec", "version"}} {
-		value, _, _ := unstructured.NestedFieldNoCopy(u.Object, path...)
-		switch field := strings.Join(path, "."); v := value.(type) {
+	for field, value := range versionsOf(u.Object) {
+		switch v := value.(type) {
 		case float64, int64:
 			return nil, fmt.Errorf(`%s is the number %v; write it as "v1.30.0" or in quotes, since YAML reads a bare 1.30 as 1.3`, field, v)
 		case string:
@@ -147,4 +155,15 @@ func checkedJSON(u *unstructured.Unstructured) ([]byte, error) {
 		}
 	}
 	return json.Marshal(u.Object)
+}
+
+// versionsOf yields each Kubernetes version that an object has, with its field.
+func versionsOf(fields object) iter.Seq2[string, any] {
+	return func(yield func(string, any) bool) {
+		for _, field := range []string{"spec.version", "spec.topology.version", "spec.template.spec.version"} {
+			if value, found, _ := unstructured.NestedFieldNoCopy(fields, strings.Split(field, ".")...); found && !yield(field, value) {
+				return
+			}
+		}
+	}
 }

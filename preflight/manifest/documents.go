@@ -9,6 +9,7 @@ import (
 	"iter"
 	"math"
 	"regexp"
+	"unicode"
 
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/yaml"
@@ -31,8 +32,8 @@ type document struct {
 	line int
 }
 
-// documents yields each document of a file. One that is broken spoils no other. It may change data.
-func documents(data []byte) iter.Seq2[document, error] {
+// documents yields each document of a file that is worth parsing. One that is broken spoils no other. It may change data.
+func documents(data []byte, worthParsing func([]byte) bool) iter.Seq2[document, error] {
 	return func(yield func(document, error) bool) {
 		if bytes.IndexByte(data, 0) >= 0 {
 			yield(document{}, errors.New("this is neither UTF-8 text nor UTF-16 with a byte-order mark"))
@@ -45,7 +46,13 @@ func documents(data []byte) iter.Seq2[document, error] {
 			}
 		}
 		for line, text := range split(data) {
+			if !worthParsing(text) {
+				continue
+			}
 			for part, err := range parts(text) {
+				if err == nil && part.list != nil && part.list["kind"] == "List" && !worthParsing(part.text) {
+					continue
+				}
 				var values []any
 				if err == nil {
 					values, err = parse(part.text)
@@ -81,10 +88,13 @@ func versionLine(text []byte) (found int) {
 }
 
 var (
-	marker         = regexp.MustCompile(`^(---|\.\.\.)(\s|$)`)
 	startsLikeJSON = regexp.MustCompile(`^(\s*#.*\n)*\s*[{\[]`)
 	commentLine    = regexp.MustCompile(`(?m)^[ \t]*#.*$`)
 )
+
+func isMarker(line []byte) bool {
+	return (bytes.HasPrefix(line, []byte("---")) || bytes.HasPrefix(line, []byte("..."))) && (len(line) == 3 || unicode.IsSpace(rune(line[3])))
+}
 
 // split yields each YAML document with the number of its first line.
 func split(data []byte) iter.Seq2[int, []byte] {
@@ -92,7 +102,7 @@ func split(data []byte) iter.Seq2[int, []byte] {
 		start, offset, first, number := 0, 0, 1, 0
 		for line := range bytes.Lines(data) {
 			number++
-			if (line[0] == '-' || line[0] == '.') && marker.Match(line) {
+			if isMarker(line) {
 				if !yield(first, data[start:offset]) {
 					return
 				}
@@ -114,11 +124,7 @@ func parse(document []byte) ([]any, error) {
 			return values, err
 		}
 	}
-	// YAML would let the second object's keys replace the first's without a word.
-	if bytes.Count(append([]byte("\n"), document...), []byte("\nkind:")) > 1 {
-		return nil, errors.New(`it has more than one kind; is a "---" missing?`)
-	}
-	if err := checkAliases(document); err != nil {
+	if err := errors.Join(checkOneKind(document), checkAliases(document)); err != nil {
 		return nil, err
 	}
 	converted, err := yaml.YAMLToJSON(document)
@@ -126,6 +132,14 @@ func parse(document []byte) ([]any, error) {
 		return nil, err
 	}
 	return parseJSON(converted)
+}
+
+// checkOneKind exists because YAML would let the second object's keys replace the first's without a word.
+func checkOneKind(document []byte) error {
+	if bytes.Count(append([]byte("\n"), document...), []byte("\nkind:")) > 1 {
+		return errors.New(`it has more than one kind; is a "---" missing?`)
+	}
+	return nil
 }
 
 func parseJSON(data []byte) ([]any, error) {

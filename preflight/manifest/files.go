@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -19,15 +20,6 @@ import (
 
 // Load reads files, directories with all below them, and stdin for "-". The error is for input that
 // cannot be had at all. What is wrong inside a file is in Problems.
-func Load(paths []string, stdin io.Reader, namespace string) (*Input, error) {
-	in := New(namespace)
-	if err := in.Load(paths, stdin); err != nil {
-		return nil, err
-	}
-	return in, nil
-}
-
-// Load is the function of that name, for an input whose options have been set.
 func (in *Input) Load(paths []string, stdin io.Reader) error {
 	for _, pattern := range in.Exclude {
 		if _, err := path.Match(pattern, ""); err != nil {
@@ -35,12 +27,18 @@ func (in *Input) Load(paths []string, stdin io.Reader) error {
 		}
 	}
 	var files []string
+	repositories := map[string]string{}
 	for _, given := range paths {
 		found, err := in.expand(given)
 		if err != nil {
 			return err
 		}
-		files = append(files, found...)
+		files, in.named[given] = append(files, found...), true
+		for _, file := range found {
+			if isKustomization(file) {
+				repositories[file] = cmp.Or(in.Repository, repositoryOf(given))
+			}
+		}
 	}
 	// Sizes come first, so that too much is refused before any of it is parsed.
 	sizes, total := map[string]int64{}, int64(0)
@@ -53,7 +51,7 @@ func (in *Input) Load(paths []string, stdin io.Reader) error {
 		return ErrTooLarge
 	}
 	left := int64(MaxBytes)
-	for _, file := range files {
+	for _, file := range in.addOverlays(files, repositories) {
 		data, err := readFile(file, stdin, sizes[file], left)
 		if err != nil {
 			return err
@@ -67,7 +65,6 @@ func (in *Input) Load(paths []string, stdin io.Reader) error {
 			return errTooManyObjects
 		}
 	}
-	in.checkOverlays()
 	in.AddTopologyPools()
 	if in.full() {
 		return errTooManyObjects
@@ -92,12 +89,17 @@ func (in *Input) expand(given string) ([]string, error) {
 			in.Notes = append(in.Notes, fmt.Sprintf("%s: skipped, as a Helm chart's templates are not YAML yet; if they make clusters, check: helm template %s | clusterctl preflight check -f -",
 				filepath.Clean(file), filepath.Join(file, "..")))
 			return filepath.SkipDir
-		case !skipped && !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(file))):
+		case !skipped && !entry.IsDir() && IsManifest(file):
 			files = append(files, file)
 		}
 		return nil
 	})
 	return files, err
+}
+
+// IsManifest reports whether a file in a directory is read, by its name.
+func IsManifest(file string) bool {
+	return isKustomization(file) || slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(file)))
 }
 
 func isChartTemplates(dir string) bool {

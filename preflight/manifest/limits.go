@@ -20,14 +20,19 @@ const (
 	maxObjects   = 200_000
 	maxKeptBytes = 128 << 20
 	maxProblems  = 1000
+	// maxOverlayBytes is the most that kustomize reads for one overlay. It needs far more time and memory for a byte than we do.
+	maxOverlayBytes = 16 << 20
+	// maxUnrelated is how many documents that cannot bear on the checks are parsed, which serves only to report broken ones.
+	maxUnrelated = 10_000
 )
 
 var (
 	// ErrTooLarge means that the input is past MaxBytes.
 	ErrTooLarge = fmt.Errorf("the input is larger than the limit of %d MiB", MaxBytes>>20)
 
-	errObjectTooLarge = fmt.Errorf("it has an object that is larger than the limit of %d MiB, which no API server would take", maxObjectBytes>>20)
-	errTooManyObjects = fmt.Errorf("the input has more of Cluster API's objects than the limit of %d, or of %d MiB; check it in parts", maxObjects, maxKeptBytes>>20)
+	errOverlayTooLarge = fmt.Errorf("the overlay is larger than the limit of %d MiB; render it first, and check the output", maxOverlayBytes>>20)
+	errObjectTooLarge  = fmt.Errorf("it has an object that is larger than the limit of %d MiB, which no API server would take", maxObjectBytes>>20)
+	errTooManyObjects  = fmt.Errorf("the input has more of Cluster API's objects than the limit of %d, or of %d MiB; check it in parts", maxObjects, maxKeptBytes>>20)
 )
 
 func (in *Input) full() bool { return in.objects > maxObjects || in.kept > maxKeptBytes }

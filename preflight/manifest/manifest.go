@@ -3,6 +3,7 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,11 +13,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/declared"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 )
 
@@ -25,20 +28,25 @@ type Input struct {
 	// Exclude has patterns of the files and directories to leave out, and FleetNamespace is the manager's. Set them before reading.
 	Exclude        []string
 	FleetNamespace string
+	// Repository, if set, is the directory beyond which no overlay reads. Otherwise that is found for each.
+	Repository string
 
 	Snapshot *observe.Snapshot
+	Contents declared.Contents
 	// Problems name each document or object that could not be read, with its file.
 	Problems []string
-	// Notes name what was passed over on purpose, and Encrypted the files that SOPS has hidden.
-	Notes, Encrypted []string
+	// Notes name what was passed over on purpose, Encrypted the files that SOPS has hidden, and Incomplete the overlays of clusters
+	// that were rendered without some of their parts.
+	Notes, Encrypted, Incomplete []string
 
 	// namespace is for objects that state none.
-	namespace      string
-	places         map[preflight.Ref]place
-	clusters       []*clusterv1.Cluster
-	kustomizations map[string]kustomization
-	// These are held against maxObjects and maxKeptBytes.
-	objects, kept int
+	namespace string
+	places    map[preflight.Ref]place
+	clusters  []*clusterv1.Cluster
+	// named has the paths as they were given.
+	named map[string]bool
+	// These are held against maxObjects, maxKeptBytes and maxUnrelated.
+	objects, kept, unrelated int
 }
 
 type place struct {
@@ -49,8 +57,8 @@ type place struct {
 // New returns an input that has read nothing.
 func New(namespace string) *Input {
 	return &Input{
-		FleetNamespace: v1alpha1.DefaultFleetNamespace, Snapshot: observe.NewSnapshot(),
-		namespace: namespace, places: map[preflight.Ref]place{}, kustomizations: map[string]kustomization{},
+		FleetNamespace: v1alpha1.DefaultFleetNamespace, Snapshot: observe.NewSnapshot(), Contents: declared.Contents{},
+		namespace: namespace, places: map[preflight.Ref]place{}, named: map[string]bool{},
 	}
 }
 
@@ -68,7 +76,7 @@ func (in *Input) Read(file string, data []byte) {
 }
 
 func (in *Input) read(file string, text []byte) {
-	for d, err := range documents(text) {
+	for d, err := range documents(text, in.worthParsing) {
 		if err == nil {
 			err = in.addAll(place{file, d.line}, d.value, d.list)
 		}
@@ -77,6 +85,25 @@ func (in *Input) read(file string, text []byte) {
 			in.report(file, errTooManyObjects)
 			return
 		}
+	}
+}
+
+// worthParsing passes over what is blank, and in the end what cannot bear on the checks. A parser costs microseconds to start.
+func (in *Input) worthParsing(document []byte) bool {
+	has := func(text string) bool { return bytes.Contains(document, []byte(text)) }
+	if len(bytes.TrimSpace(document)) == 0 {
+		return false
+	}
+	if has("kind") && slices.ContainsFunc([]string{"x-k8s", "Namespace", "Cluster", "Machine", "ControlPlane", "sops"}, has) {
+		return true
+	}
+	in.unrelated++
+	return in.unrelated <= maxUnrelated
+}
+
+func (in *Input) note(file, format string, args ...any) {
+	if len(in.Notes) < maxProblems {
+		in.Notes = append(in.Notes, file+": "+preflight.Truncate(fmt.Sprintf(format, args...), 4096))
 	}
 }
 
@@ -120,18 +147,35 @@ func (in *Input) addAll(at place, value any, list object) error {
 }
 
 func (in *Input) add(at place, fields object) error {
-	switch {
-	case encrypted(fields):
+	if encrypted(fields) {
 		in.Encrypted = slices.Compact(append(in.Encrypted, at.file))
 		return nil
-	case isKustomization(at.file):
-		in.addKustomization(at.file, fields)
 	}
-	obj, err := decode(fields, in.namespace, in.FleetNamespace)
+	obj, ignored, err := decode(fields, in.namespace, in.FleetNamespace)
 	if obj == nil {
 		return err
 	}
+	ref := observe.RefTo(obj)
+	if len(ignored) > 0 {
+		in.note(at.file, "%s has fields that its API version does not, as far as this release knows: %s", ref, preflight.List(ignored, ", "))
+	}
+	if u, isProvider := obj.(*unstructured.Unstructured); isProvider {
+		if !in.Contents.Add(u) {
+			in.note(at.file, "%s has another content than in %s, which is the one that counts", ref, in.File(ref))
+		}
+		if !isReadByManager(u.GroupVersionKind()) {
+			in.places[ref], in.objects = cmp.Or(in.places[ref], at), in.objects+1
+			return nil
+		}
+	}
+	trim(obj)
 	return in.store(at, obj)
+}
+
+// encrypted reports whether SOPS has hidden an object that may bear on the checks. It leaves the kind of most Secrets readable.
+func encrypted(fields object) bool {
+	_, has := fields["sops"].(object)
+	return has && (strings.HasPrefix(text(fields, "kind"), "ENC[") || strings.Contains(text(fields, "apiVersion"), clusterv1.GroupVersion.Group+"/"))
 }
 
 func (in *Input) store(at place, obj client.Object) error {
@@ -150,7 +194,7 @@ func (in *Input) store(at place, obj client.Object) error {
 			in.clusters = append(in.clusters, cluster)
 		}
 	case !equality.Semantic.DeepEqual(earlier, obj):
-		return fmt.Errorf("%s differs from the one in %s; check the rendered manifests, with one of each object", ref, in.File(ref))
+		return fmt.Errorf("%s differs from the one in %s; if the two are for different management clusters, check each by itself", ref, in.File(ref))
 	}
 	return nil
 }

@@ -1,69 +1,172 @@
 package manifest
 
 import (
-	"errors"
+	"bytes"
+	"cmp"
 	"fmt"
-	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/kustomize/api/konfig"
+	"sigs.k8s.io/kustomize/api/types"
 )
 
-// kustomization is what a kustomization file shows of itself.
-type kustomization struct {
-	// resources are paths as the input's files have them.
-	resources []string
-	patches   bool
+// An overlay is a directory with a kustomization.
+type overlay struct {
+	// file is the kustomization's, by the path that was given.
+	file string
+	// repository is the directory beyond which nothing is read, and files are the real paths of all that it takes in.
+	repository string
+	files      map[string]bool
+	// aboutClusters says that one of those may bear on the checks. Others are not rendered, so their faults are none of ours.
+	aboutClusters bool
+	// leftOut names what would have to be fetched or run.
+	leftOut []string
 }
 
 func isKustomization(file string) bool {
-	return strings.TrimSuffix(filepath.Base(file), filepath.Ext(file)) == "kustomization"
+	return slices.Contains(konfig.RecognizedKustomizationFileNames(), filepath.Base(file))
 }
 
-func (in *Input) addKustomization(file string, fields object) {
-	dir, k := filepath.Dir(file), kustomization{}
-	for _, key := range []string{"resources", "bases"} {
-		paths, _, _ := unstructured.NestedStringSlice(fields, key)
-		for _, path := range paths {
-			k.resources = append(k.resources, filepath.Join(dir, path))
+// realPath returns an absolute path with no links, as far as it exists.
+func realPath(path string) string {
+	absolute, _ := filepath.Abs(path) // Without a working directory no relative path was found in the first place.
+	resolved, _ := filepath.EvalSymlinks(absolute)
+	return cmp.Or(resolved, absolute)
+}
+
+func within(dir, path string) bool {
+	relative, err := filepath.Rel(dir, path)
+	return err == nil && filepath.IsLocal(relative)
+}
+
+// repositoryOf returns the Git working tree that has a path. Outside one it is the working directory, or else the path that was given.
+func repositoryOf(given string) string {
+	path := realPath(given)
+	if isKustomization(path) {
+		path = filepath.Dir(path)
+	}
+	for dir := path; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
+			return dir
 		}
 	}
-	for _, key := range []string{"patches", "patchesStrategicMerge", "patchesJson6902", "replacements", "components", "transformers"} {
-		entries, _ := fields[key].([]any)
-		k.patches = k.patches || len(entries) > 0
+	if here := realPath("."); within(here, path) {
+		return here
 	}
-	in.kustomizations[dir] = k
+	return path
 }
 
-// checkOverlays names each overlay that changes objects which were read, and so judged, without that change.
-func (in *Input) checkOverlays() {
-	read := map[string]bool{}
-	for _, at := range in.places {
-		read[filepath.Clean(at.file)] = true
+// findOverlay follows a kustomization through all that it takes in. What cannot be read is for kustomize to report.
+func findOverlay(file, repository string) *overlay {
+	o := &overlay{file: file, repository: realPath(repository), files: map[string]bool{}}
+	o.follow(realPath(file))
+	return o
+}
+
+func (o *overlay) follow(path string) {
+	info, err := os.Stat(path)
+	if o.files[path] {
+		return
 	}
-	for _, dir := range slices.Sorted(maps.Keys(in.kustomizations)) {
-		advice := fmt.Sprintf("it is a kustomize overlay, and must be rendered first: kustomize build %s | clusterctl preflight check -f -", dir)
+	// What is missing, or out of reach, could be anything.
+	if err != nil || !within(o.repository, path) {
+		o.aboutClusters = true
+		return
+	}
+	o.files[path] = true
+	if info.IsDir() {
+		for _, name := range konfig.RecognizedKustomizationFileNames() {
+			if _, err := os.Stat(filepath.Join(path, name)); err == nil {
+				o.follow(realPath(filepath.Join(path, name)))
+			}
+		}
+		return
+	}
+	text, err := readFile(path, nil, min(info.Size(), maxOverlayBytes), maxOverlayBytes)
+	o.aboutClusters = o.aboutClusters || err != nil || bytes.Contains(text, []byte("cluster.x-k8s.io")) || hasCoreKind.Match(text)
+	if !isKustomization(path) {
+		return
+	}
+	k, err := parseKustomization(text)
+	if err != nil {
+		o.aboutClusters = true
+		return
+	}
+	o.leftOut = append(o.leftOut, keepLocal(k, filepath.Dir(path))...)
+	for _, input := range inputsOf(k) {
+		o.follow(realPath(joinPath(filepath.Dir(path), input)))
+	}
+}
+
+func joinPath(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
+}
+
+func parseKustomization(text []byte) (*types.Kustomization, error) {
+	k := &types.Kustomization{}
+	if err := checkAliases(text); err != nil {
+		return nil, err
+	}
+	if err := k.Unmarshal(text); err != nil {
+		return nil, err
+	}
+	k.FixKustomization()
+	return k, nil
+}
+
+// inputsOf returns the paths of a kustomization's objects and patches.
+func inputsOf(k *types.Kustomization) []string {
+	paths := slices.Concat(k.Resources, k.Components, k.Transformers)
+	for _, patch := range slices.Concat(k.Patches, k.PatchesJson6902) { //nolint:staticcheck // Repositories have it.
+		paths = append(paths, patch.Path)
+	}
+	for _, patch := range k.PatchesStrategicMerge { //nolint:staticcheck // Repositories have it.
+		paths = append(paths, string(patch))
+	}
+	for _, replacement := range k.Replacements {
+		paths = append(paths, replacement.Path)
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return path == "" || isInline(path) })
+}
+
+func isInline(entry string) bool { return strings.ContainsAny(entry, "\n{") }
+
+// addOverlays renders each overlay among some files that no other takes in, and returns the files that none of them accounts for.
+func (in *Input) addOverlays(files []string, repositories map[string]string) (rest []string) {
+	var overlays []*overlay
+	takenIn, dirs := map[string]bool{}, map[string]bool{}
+	for _, file := range files {
+		if !isKustomization(file) {
+			continue
+		}
+		o := findOverlay(file, repositories[file])
+		overlays, dirs[filepath.Dir(file)] = append(overlays, o), true
+		for path := range o.files {
+			takenIn[path] = takenIn[path] || path != realPath(file)
+		}
+	}
+	for _, o := range overlays {
+		// One that takes itself in is no other's part. Rendering it reports that.
+		if !takenIn[realPath(o.file)] || o.files[filepath.Dir(realPath(o.file))] {
+			in.render(o)
+		}
+	}
+	for _, file := range files {
 		switch {
-		case in.kustomizations[dir].patches && in.reaches(dir, read, map[string]bool{}):
-			in.report(dir, errors.New(advice))
-		// Its base is outside the input.
-		case len(in.places) == 0:
-			in.Notes = append(in.Notes, dir+": "+advice)
+		case len(overlays) > 0 && (isKustomization(file) || takenIn[realPath(file)]):
+		case dirs[filepath.Dir(file)] && !in.named[file]:
+			if text, _ := readFile(file, nil, 0, maxOverlayBytes); hasCoreKind.Match(text) {
+				in.Notes = append(in.Notes, fmt.Sprintf("%s: not read, as the kustomization beside it does not list it", file))
+			}
+		default:
+			rest = append(rest, file)
 		}
 	}
-}
-
-// reaches reports whether a kustomization takes in any of some files.
-func (in *Input) reaches(dir string, files, seen map[string]bool) bool {
-	seen[dir] = true
-	return slices.ContainsFunc(in.kustomizations[dir].resources, func(path string) bool { return files[path] || !seen[path] && in.reaches(path, files, seen) })
-}
-
-// encrypted reports whether SOPS has hidden an object that may bear on the checks. It leaves the kind of most Secrets readable.
-func encrypted(fields object) bool {
-	_, has := fields["sops"].(object)
-	return has && (strings.HasPrefix(text(fields, "kind"), "ENC[") || strings.Contains(text(fields, "apiVersion"), clusterv1.GroupVersion.Group+"/"))
+	return rest
 }

@@ -58,22 +58,40 @@ func SpecOf(cp *unstructured.Unstructured) (s ControlPlaneSpec) {
 		}
 		return found
 	}
-	var rest map[string]any
-	if SafeToPause(cp.GetKind()) {
-		rest = runtime.DeepCopyJSON(spec)
-		for _, path := range harmlessFields {
-			unstructured.RemoveNestedField(rest, strings.Split(path, ".")...)
-		}
-		dropEmpty(rest)
-	}
-	content, _ := json.Marshal(rest) // It was decoded from JSON.
-	s.Version, s.Infrastructure = text("version"), text("machineTemplate.spec.infrastructureRef.name", "machineTemplate.infrastructureRef.name", "infrastructureTemplate.name")
+	content, _ := json.Marshal(MachineFields(cp)) // It was decoded from JSON.
+	s.Version, s.Infrastructure = text("version"), InfrastructureOf(cp).Name
 	s.Digest = fmt.Sprintf("%.8x", sha256.Sum256(append(content, s.Infrastructure...)))
 	s.After, _ = time.Parse(time.RFC3339, text("rollout.after", "rolloutAfter", "upgradeAfter")) // The provider's schema has checked it.
 	days, _, _ := unstructured.NestedInt64(spec, "rollout", "before", "certificatesExpiryDays")
 	olderDays, _, _ := unstructured.NestedInt64(spec, "rolloutBefore", "certificatesExpiryDays")
 	s.CertificateDays = cmp.Or(days, olderDays)
 	return s
+}
+
+// InfrastructureOf returns the template of a control plane's Machines, which has no name if there is none.
+func InfrastructureOf(cp *unstructured.Unstructured) preflight.Ref {
+	ref := preflight.Ref{Namespace: cp.GetNamespace()}
+	for _, path := range []string{"spec.machineTemplate.spec.infrastructureRef.", "spec.machineTemplate.infrastructureRef.", "spec.infrastructureTemplate."} {
+		if ref.Name == "" {
+			ref.Kind, _, _ = unstructured.NestedString(cp.Object, strings.Split(path+"kind", ".")...)
+			ref.Name, _, _ = unstructured.NestedString(cp.Object, strings.Split(path+"name", ".")...)
+		}
+	}
+	return ref
+}
+
+// MachineFields returns the fields of a control plane's spec that its Machines are made from, but for its version and its template.
+func MachineFields(cp *unstructured.Unstructured) map[string]any {
+	if !SafeToPause(cp.GetKind()) {
+		return nil
+	}
+	spec, _ := cp.Object["spec"].(map[string]any)
+	fields := runtime.DeepCopyJSON(spec)
+	for _, path := range harmlessFields {
+		unstructured.RemoveNestedField(fields, strings.Split(path, ".")...)
+	}
+	dropEmpty(fields)
+	return fields
 }
 
 func dropEmpty(fields map[string]any) {

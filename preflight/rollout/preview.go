@@ -3,10 +3,48 @@ package rollout
 import (
 	"time"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout/calendar"
 )
+
+// Position is a stage of a policy.
+type Position struct {
+	Policy client.ObjectKey
+	// Order is the index of the cluster stage, and that of the pool stage.
+	Order [2]int
+	// Stage is empty for a pool of a policy that has no stages.
+	Stage         string
+	NeedsApproval bool
+}
+
+// Positions returns the stage, in each of some policies, of a pool with some labels.
+func Positions(c *observe.Cluster, policies []*v1alpha1.RolloutPolicy, labels map[string]string) (all []Position) {
+	for _, policy := range policies {
+		all = append(all, positionIn(c, policy, stageOf(policy.Spec.PoolStages, labels)))
+	}
+	return all
+}
+
+// ControlPlanePositions does the same for a control plane.
+func ControlPlanePositions(c *observe.Cluster) (all []Position) {
+	for _, policy := range c.ControlPlanePolicies() {
+		all = append(all, positionIn(c, policy, controlPlaneIndex))
+	}
+	return all
+}
+
+func positionIn(c *observe.Cluster, policy *v1alpha1.RolloutPolicy, poolStage int) Position {
+	spec := &policy.Spec
+	clusterStage := stageOf(spec.ClusterStages, c.Object.Labels)
+	return Position{
+		Policy: client.ObjectKeyFromObject(policy), Order: [2]int{clusterStage, poolStage},
+		Stage:         stageName(spec, v1alpha1.StagePosition{ClusterStage: nameAt(spec.ClusterStages, clusterStage), PoolStage: nameAt(spec.PoolStages, poolStage)}),
+		NeedsApproval: stageAt(spec.ClusterStages, clusterStage).Approval != "" || stageAt(spec.PoolStages, poolStage).Approval != "",
+	}
+}
 
 // Waits says what each policy would have a pool wait for, if it were changed now.
 func Waits(pool *observe.Pool) (waits []string) {
@@ -25,17 +63,14 @@ func ControlPlaneWaits(c *observe.Cluster) (waits []string) {
 }
 
 func describeTurn(c *observe.Cluster, policy *v1alpha1.RolloutPolicy, poolStage int) string {
-	spec := &policy.Spec
-	text := "It waits for its turn under RolloutPolicy " + policy.Name
-	if stage := stageName(spec, v1alpha1.StagePosition{
-		ClusterStage: nameAt(spec.ClusterStages, stageOf(spec.ClusterStages, c.Object.Labels)), PoolStage: nameAt(spec.PoolStages, poolStage),
-	}); stage != "" {
-		text += ", in the stage " + stage
+	position, text := positionIn(c, policy, poolStage), "It waits for its turn under RolloutPolicy "+policy.Name
+	if position.Stage != "" {
+		text += ", in the stage " + position.Stage
 	}
-	if clusters, pools := stageAt(spec.ClusterStages, stageOf(spec.ClusterStages, c.Object.Labels)), stageAt(spec.PoolStages, poolStage); clusters.Approval != "" || pools.Approval != "" {
+	if position.NeedsApproval {
 		text += ", which needs an approval"
 	}
-	if times, errs := calendar.New(spec); len(errs) == 0 && !times.At(c.Now).Open {
+	if times, errs := calendar.New(&policy.Spec); len(errs) == 0 && !times.At(c.Now).Open {
 		text += ", and not before " + times.At(c.Now).Until.Format(time.RFC3339)
 	}
 	return text

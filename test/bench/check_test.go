@@ -34,6 +34,8 @@ func BenchmarkCheck(b *testing.B) {
 	}{
 		{"aliases-320KB", "aliases", repeat("a: &a "+strings.Repeat("x", 200<<10)+"\nb: [", "*a, ", 30_000, "]")},
 		{"json-102MB", "nothing to check", repeat(`{"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "MachineList", "items": [`, `{"a":[1,2]},`, 8_500_000, "{}]}")},
+		{"empty-documents-100MB", "nothing to check", repeat("", "---\n", 25_000_000, "")},
+		{"small-documents-100MB", "nothing to check", repeat("", "---\napiVersion: v1\nkind: ConfigMap\n", 2_900_000, "")},
 		{"past-the-limit", "larger than the limit", repeat("", strings.Repeat("# a comment\n", 100_000), 500, "")},
 		{"2000-clusters", "6000 pools checked, 0 failed", dump(2000)},
 		{"20000-clusters", "60000 pools checked, 0 failed", dump(20_000)},

@@ -80,13 +80,16 @@ func TestMetricsMatchTheDashboardAndGoWithTheirObjects(t *testing.T) {
 	e := start(t, sandbox.AllGates)
 	c, p, sick := sickUnderHold(e)
 	other := e.ManagedCluster("b", v131)
+	early := e.ManagedCluster("early", v131)
 	e.Label(other.Object, "rolls", "true")
+	e.Label(early.Object, "rolls", "true")
 	halted := other.Pool("halted", v131, 1).Settle(1, v131)
 	spec := v1alpha1.RolloutPolicySpec{Halt: v1alpha1.Halt{MaxFailures: 1, ProgressDeadlineSeconds: 1}}
 	spec.ClusterSelector.MatchLabels = map[string]string{"rolls": "true"}
 	e.RolloutPolicy("p", spec)
 	halted.SetImage(cloud.BadImage)
 	e.Eventually(e.health(halted)).Should(says("Degraded Failed", "is halted"))
+	early.Report(cloud.Fields{"version": "v1.30.0"})
 	h := e.Hook("h", v1alpha1.PreDrain, fails)
 	for _, m := range e.withHook(p, hookKey) {
 		if m.Name != sick.Name {
@@ -110,6 +113,8 @@ func TestMetricsMatchTheDashboardAndGoWithTheirObjects(t *testing.T) {
 	e.Eventually(value("pause_age_seconds", append(pool, "too_long", "false")...)).Should(BeNumerically(">", 1))
 	e.Eventually(value("rollout_failures", "pool", "halted", "halted", "true")).Should(Equal(1.0))
 	e.Eventually(value("rollout_wait_seconds", "reason", "Halted")).Should(BeNumerically(">", 1))
+	e.Eventually(value("run_needs_attention", "policy", "p", "reason", "Failed")).Should(Equal(1.0))
+	e.Eventually(value("rollout_out_of_turn", "cluster_name", "early")).Should(Equal(1.0))
 	e.Expect(value("refusals_total", "webhook", "validate-controlplane")()).To(Equal(1.0))
 	e.Expect(value("hook_runs_total", "outcome", "Failed")()).To(Equal(1.0))
 	e.Expect(value("feature_enabled")()).To(Equal(4.0))
@@ -117,11 +122,13 @@ func TestMetricsMatchTheDashboardAndGoWithTheirObjects(t *testing.T) {
 	scrape := e.metrics()
 	labels := regexp.MustCompile(`by \(([^)]*)\)|(\w+)(?:=~|!~|!=|=)"`)
 	for _, query := range append(e.dashboardQueries(), e.alerts()...) {
-		name := strings.TrimSuffix(regexp.MustCompile(metricPrefix+`\w+`).FindString(query.Expr), "_bucket")
-		e.Expect(scrape).To(HaveKey(name), query.Expr)
 		exported := []string{"le"}
-		for _, label := range scrape.Series(name)[0].GetLabel() {
-			exported = append(exported, label.GetName())
+		for _, name := range regexp.MustCompile(metricPrefix+`\w+`).FindAllString(query.Expr, -1) {
+			series := scrape.Series(strings.TrimSuffix(name, "_bucket"))
+			e.Expect(series).NotTo(BeEmpty(), query.Expr)
+			for _, label := range series[0].GetLabel() {
+				exported = append(exported, label.GetName())
+			}
 		}
 		for _, match := range labels.FindAllStringSubmatch(query.Expr, -1) {
 			e.Expect(exported).To(ContainElements(strings.Split(match[1]+match[2], ", ")), query.Expr)
@@ -140,6 +147,7 @@ func TestMetricsMatchTheDashboardAndGoWithTheirObjects(t *testing.T) {
 
 	e.Delete(c.Object)
 	e.Delete(other.Object)
+	e.Delete(early.Object)
 	e.Delete(h)
 	e.Eventually(ours).ShouldNot(ContainSubstring(e.Namespace))
 }

@@ -49,7 +49,7 @@ func TestTheCacheAloneAdmitsNothingThatNeedsALiveRead(t *testing.T) {
 
 			e.manager.Relay.ReadsFail.Store(true)
 			e.Expect(e.tryMachine(e.As(sandbox.CoreUser, "system:masters"), p.Set(v131))).To(want)
-			e.Expect(c.TryUpgrade(v132, client.DryRunAll)).To(want)
+			e.Expect(c.TryUpgrade(v132, client.DryRunAll)).To(MatchError(mentions("failed calling webhook")), "what moves a control plane fails closed")
 			_, err := drive.TryEdit(e.Env, p.Set(v131), func(ms *clusterv1.MachineSet) { ms.Spec.Replicas = new(int32(0)) }, client.DryRunAll)
 			e.Expect(err).To(want)
 		})

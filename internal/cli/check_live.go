@@ -1,0 +1,126 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
+	"github.com/capi-preflight/cluster-api-preflight/internal/probe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/declared"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/manifest"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
+)
+
+// readLive also gives the input what it lacks and the management cluster has: policies, hooks, and all that its pools refer to.
+func (a *app) readLive(ctx context.Context, input *manifest.Input, report *checkReport) (*base, error) {
+	live, contents, namespaces := map[client.ObjectKey]*observe.Cluster{}, declared.Contents{}, sets.New[string]()
+	for _, key := range input.Snapshot.Clusters() {
+		namespaces.Insert(key.Namespace)
+	}
+	for namespace := range namespaces {
+		clusters, listed, err := a.observeIn(ctx, namespace, "")
+		if err != nil {
+			return nil, err
+		}
+		for _, obj := range listed.context {
+			input.Snapshot.Add(obj)
+		}
+		listed.addContents(contents)
+		listed.addContents(input.Contents)
+		for _, c := range clusters {
+			live[c.Key] = c
+		}
+	}
+	classes := map[client.ObjectKey]*clusterv1.ClusterClass{}
+	for _, c := range live {
+		if key := c.Object.GetClassKey(); c.Object.Spec.Topology.IsDefined() && classes[key] == nil {
+			class := &clusterv1.ClusterClass{}
+			if err := a.client.Get(ctx, key, class); err == nil {
+				classes[key] = class
+				input.Snapshot.Add(class)
+			} else if !apierrors.IsNotFound(err) && input.Snapshot.Get(ctx, key, class) != nil {
+				return nil, fmt.Errorf("reading the ClusterClass of %s: %w", c.Key, err)
+			}
+		}
+	}
+	turns, err := a.readTurns(ctx, slices.Collect(maps.Values(live)), report)
+	if err != nil {
+		return nil, err
+	}
+	return &base{minors: rollout.MinorsOf(rollout.FleetOf(turns.peers).Clusters), read: func(_ context.Context, key client.ObjectKey) (declared.Side, error) {
+		c := live[key]
+		if c == nil {
+			return declared.Side{}, nil
+		}
+		return declared.Side{Cluster: c, Class: classes[c.Object.GetClassKey()], Live: true, Contents: contents, Edit: turns.of(c)}, nil
+	}}, nil
+}
+
+func (l *listing) addContents(to declared.Contents) {
+	for _, obj := range l.context {
+		if u, isProvider := obj.(*unstructured.Unstructured); isProvider {
+			to.Add(u)
+		}
+	}
+}
+
+// liveTurns has what the webhooks know when they ask whether it is a control plane's turn.
+type liveTurns struct {
+	peers         []*observe.Cluster
+	runs          []v1alpha1.RolloutRun
+	hasRuntimeSDK func() bool
+}
+
+// readTurns is given the clusters of some namespaces. A fleet's policy has stages in others too.
+func (a *app) readTurns(ctx context.Context, clusters []*observe.Cluster, report *checkReport) (*liveTurns, error) {
+	t := &liveTurns{peers: clusters, hasRuntimeSDK: sync.OnceValue(func() bool {
+		has, err := probe.HasRuntimeSDK(ctx, a.client)
+		if err != nil {
+			report.Notes = append(report.Notes, fmt.Sprintf("it is assumed that a topology's version can wait for its turn: %v", err))
+		}
+		return has || err != nil
+	})}
+	policies := rollout.FleetOf(clusters).Policies
+	var errs []error
+	if slices.ContainsFunc(policies, func(p *v1alpha1.RolloutPolicy) bool { return observe.OfFleet(&p.Spec.Selection) }) {
+		all, _, err := a.observeIn(ctx, metav1.NamespaceAll, "")
+		if errs = append(errs, err); err == nil {
+			t.peers = all
+		}
+	}
+	listed := sets.New[string]()
+	for _, policy := range policies {
+		if runs := (&v1alpha1.RolloutRunList{}); !listed.Has(policy.Namespace) {
+			listed.Insert(policy.Namespace)
+			errs = append(errs, a.client.List(ctx, runs, client.InNamespace(policy.Namespace)))
+			t.runs = append(t.runs, runs.Items...)
+		}
+	}
+	if slices.ContainsFunc(errs, apierrors.IsForbidden) {
+		report.Notes = append(report.Notes, "a RolloutPolicy's runs or other namespaces may not be read, so the webhooks may refuse more than is said here")
+	}
+	return t, errors.Join(slices.DeleteFunc(errs, func(err error) bool { return apierrors.IsForbidden(err) || notInstalled(err) })...)
+}
+
+func (t *liveTurns) of(c *observe.Cluster) *rollout.Edit {
+	return &rollout.Edit{Cluster: c, HasRuntimeSDK: t.hasRuntimeSDK, Turn: func(version string) *preflight.Wait {
+		fleet := rollout.FleetOf(t.peers)
+		for _, policy := range fleet.Policies {
+			fleet.Runs[client.ObjectKeyFromObject(policy)] = rollout.LastRun(t.runs, policy)
+		}
+		return rollout.Turn(fleet, c.Key, version, c.Now)
+	}}
+}
