@@ -78,6 +78,7 @@ func (s *schedule) findHalts(c *candidate) {
 	if r.Halted && (r.Halt == nil || r.Halt.Policy != "") {
 		r.Halt = c.newHalt(v1alpha1.FailedReason, &r.Change, s.now, s.now, fmt.Sprintf("The rollout of %s is halted, because %s. %s. To try again as it is: %s",
 			c.describe(), describeFailures(r.Failures)+c.Findings, c.WayOut, ResumeCommand(c.Ref)))
+		c.adoptHalt()
 	}
 	for _, in := range c.placements {
 		switch h := r.Halt; {
@@ -89,6 +90,19 @@ func (s *schedule) findHalts(c *candidate) {
 		}
 	}
 	s.findAbandoned(c)
+}
+
+// adoptHalt gives a member's new halt the times that a run already has for it. The run is stored first, and so may be a plan ahead.
+func (c *candidate) adoptHalt() {
+	h := &c.record.Halt.RunHalt
+	for _, in := range c.placements {
+		for _, known := range in.policy.run.Halts {
+			if known.Cluster == h.Cluster && known.Member == h.Member && known.Template == h.Template && known.Reason == h.Reason &&
+				known.Time.After(c.record.Resumed) && !known.Time.Time.Before(stamp(c.record.Seen)) && in.policy.resumedAt(&known).IsZero() {
+				h.Time, h.ChangesUntil = known.Time, known.ChangesUntil
+			}
+		}
+	}
 }
 
 // findAbandoned halts the runs in which a member has left its stage, or its change, while that was in doubt. Otherwise any way

@@ -101,7 +101,7 @@ func (m *Member) readProgress(pool *observe.Pool) {
 	if c.Paused() {
 		return
 	}
-	m.Available, m.Unhealthy = int(Available(staged)), append(unhealthy(staged.Machines), failedHooks(pool.Object)...)
+	m.Available, m.Unhealthy = int(Available(staged)), append(unhealthy(staged.Machines), failedHooks(pool.Object, runsOfChange(pool))...)
 	m.Replacing = pool.Alive() > pool.Replicas() || int32(m.Available) < staged.Size().Alive
 	for _, set := range pool.Sets {
 		if set != staged && len(set.Machines) > 0 && !works(set) {

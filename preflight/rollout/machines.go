@@ -39,7 +39,7 @@ func unhealthy(machines []*clusterv1.Machine) (found []Unhealthy) {
 		case available.Status != metav1.ConditionTrue:
 			note(available.LastTransitionTime.Time, false, false)
 		}
-		for _, failed := range failedHooks(m) {
+		for _, failed := range failedHooks(m, observe.Runs(m)) {
 			note(failed.Since, true, false)
 		}
 	}
@@ -59,14 +59,24 @@ const hookPrefix = "hook "
 
 // failedHooks returns the hooks of a pool or a new Machine that have failed, and block. Under Continue, the annotation goes in the write
 // that records the failure.
-func failedHooks(obj metav1.Object) (found []Unhealthy) {
-	for _, run := range observe.Runs(obj) {
+func failedHooks(obj metav1.Object, runs preflight.Runs) (found []Unhealthy) {
+	for _, run := range runs {
 		if _, blocks := obj.GetAnnotations()[run.Annotation()]; blocks && run.Failed() && !run.Point.OnDeletingMachine() {
 			found = append(found, Unhealthy{Name: hookPrefix + run.Hook, Since: run.Started, Failed: true})
 		}
 	}
 	return found
 }
+
+// runsOfChange leaves out a pool's runs for an earlier change, whose failure says nothing of the fix.
+func runsOfChange(pool *observe.Pool) preflight.Runs {
+	return slices.DeleteFunc(slices.Clone(observe.Runs(pool.Object)), func(run *preflight.Run) bool {
+		return !run.For(pool.Target().Version(), string(pool.Change())) || run.Started.Before(pool.Target().Object.CreationTimestamp.Add(-clockSkew))
+	})
+}
+
+// clockSkew is how far our clock may be behind the API server's.
+const clockSkew = 2 * time.Second
 
 // works reports whether a MachineSet has a Machine at work, and none whose Node has joined and is not ready.
 func works(set *observe.Set) bool {

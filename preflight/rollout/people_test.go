@@ -206,3 +206,21 @@ func TestTheEarliestFinishIsWhenTheSchedulerFinishes(t *testing.T) {
 		}
 	}
 }
+
+func TestAHaltIsOneHaltThoughItsRunIsStoredAPlanBeforeItsMember(t *testing.T) {
+	g, f := NewWithT(t), newFleet(v1alpha1.RolloutPolicySpec{})
+	p := f.pool(f.cluster("a", 0), "w", 0)
+	f.after(time.Second)
+	f.after(time.Second)
+	f.fail(p, "m1", "m2")
+	writes := 0
+	f.step(func() bool { writes++; return writes == 1 })
+	g.Expect(f.run().Halts).To(HaveLen(1))
+	g.Expect(p.Record.Halted).To(BeFalse())
+
+	g.Expect(f.after(time.Second)).To(HaveKeyWithValue("w", v1alpha1.HaltedReason))
+	g.Expect(f.status(0).Halt).To(ContainSubstring("m1"))
+	p.ResumeAsked, p.Unhealthy = true, nil
+	f.after(time.Second)
+	g.Expect(IsHalted(f.run())).To(BeFalse(), "resuming the member ends the run's halt")
+}
