@@ -62,6 +62,7 @@ test-kubeadm: tools bin/capi-bootstrap bin/capi-controlplane ## Test with the re
 .PHONY: bench
 bench: tools ## Measure speed and scale beside Cluster API (BENCH=regexp picks some)
 	go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 3h ./test/bench
+	go test -run '^$$' -bench '$(or $(BENCH),.)' ./preflight/rollout
 
 .PHONY: soak
 soak: tools ## Run random changes and faults, and check the promises (SOAK_SEED, SOAK_TIME, SOAK_LAG, SOAK_RACE)

@@ -91,6 +91,22 @@ webhooks:
   timeoutSeconds: 5
   sideEffects: None
   admissionReviewVersions: [v1]
+# Keeps the pause of a topology's pool, which a client-side apply would drop.
+- name: cluster-apply.mutate.preflight.cluster.x-k8s.io
+  clientConfig:
+    service: {name: webhook-service, namespace: system, path: /mutate-cluster-apply}
+  rules:
+  - {apiGroups: [cluster.x-k8s.io], apiVersions: [v1beta2], resources: [clusters], operations: [UPDATE]}
+  matchConditions:
+  - name: applied-while-paused
+    expression: >-
+      request.?options.?fieldManager.orValue('') == 'kubectl-client-side-apply' &&
+      (oldObject.?spec.?topology.?workers.?machineDeployments.orValue([]) + oldObject.?spec.?topology.?workers.?machinePools.orValue([])).exists(old,
+      ['topology.cluster.x-k8s.io/defer-upgrade', 'topology.cluster.x-k8s.io/hold-upgrade-sequence'].exists(key, key in old.?metadata.?annotations.orValue({})))
+  failurePolicy: ${PREFLIGHT_FAILURE_POLICY:=Ignore}
+  timeoutSeconds: 5
+  sideEffects: None
+  admissionReviewVersions: [v1]
 # Shows the admission policy keep-versions that a manager answers.
 - name: controlplane.mutate.preflight.cluster.x-k8s.io
   clientConfig:
@@ -352,16 +368,13 @@ webhooks:
   rules:
   - {apiGroups: [cluster.x-k8s.io], apiVersions: [v1beta2], resources: [clusters], operations: [UPDATE]}
   matchConditions:
-  - name: deferred-now-or-applied
+  - name: deferred-now
     expression: >-
       object.?spec.?topology.?workers.?machineDeployments.orValue([]).exists(entry,
       ['topology.cluster.x-k8s.io/defer-upgrade', 'topology.cluster.x-k8s.io/hold-upgrade-sequence'].exists(key,
       key in entry.?metadata.?annotations.orValue({}) &&
       !oldObject.?spec.?topology.?workers.?machineDeployments.orValue([]).exists(old,
-      old.name == entry.name && key in old.?metadata.?annotations.orValue({})))) ||
-      request.?options.?fieldManager.orValue('') == 'kubectl-client-side-apply' &&
-      oldObject.?spec.?topology.?workers.?machineDeployments.orValue([]).exists(old,
-      'topology.cluster.x-k8s.io/defer-upgrade' in old.?metadata.?annotations.orValue({}))
+      old.name == entry.name && key in old.?metadata.?annotations.orValue({}))))
   failurePolicy: ${PREFLIGHT_FAILURE_POLICY:=Ignore}
   timeoutSeconds: 5
   sideEffects: None

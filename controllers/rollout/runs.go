@@ -16,15 +16,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
-	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/cache"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/history"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/view"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
 )
 
 func (f *fleet) cachedRuns(ctx context.Context, policy client.ObjectKey) ([]v1alpha1.RolloutRun, error) {
 	var runs v1alpha1.RolloutRunList
-	if err := f.view.Cache.List(ctx, &runs, client.InNamespace(policy.Namespace), client.MatchingFields{cache.PolicyField: policy.Name}); err != nil {
+	if err := f.view.Cache.List(ctx, &runs, client.InNamespace(policy.Namespace), client.MatchingFields{observe.PolicyField: policy.Name}); err != nil {
 		return nil, fmt.Errorf("listing the runs of RolloutPolicy %s: %w", policy, err)
 	}
 	return runs.Items, nil

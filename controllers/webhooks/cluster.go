@@ -35,12 +35,15 @@ func (w Handlers) validateTopology(ctx context.Context, review admit.Review[clus
 	})
 }
 
-// warnOfDeferral warns of what it will cost that an edit of a topology defers a pool, and of an apply that undoes that.
+// warnOfDeferral warns of what it will cost that an edit of a topology defers a pool.
 func (w Handlers) warnOfDeferral(ctx context.Context, review admit.Review[clusterv1.Cluster]) (preflight.Decision, error) {
-	if d := upgrade.JudgeApply(review.Old, review.New); review.FieldManager() == "kubectl-client-side-apply" && len(d.Warnings) > 0 {
-		return d, nil
-	}
 	return w.View.Decide(ctx, view.Query{Cluster: client.ObjectKeyFromObject(review.New), Written: review.New}, upgrade.JudgeDeferrals)
+}
+
+// keepPauses answers a client-side apply.
+func (w Handlers) keepPauses(ctx context.Context, review admit.Review[clusterv1.Cluster]) (preflight.Decision, error) {
+	q := view.Query{Cluster: client.ObjectKeyFromObject(review.New), Written: review.New.DeepCopy(), EvenIfPaused: true}
+	return w.View.Decide(ctx, q, func(*observe.Cluster) preflight.Decision { return upgrade.KeepPauses(review.Old, review.New) })
 }
 
 // recordApprover records who approves a version in advance, on a Cluster or a MachineDeployment. A move brings the record along: it creates
@@ -64,10 +67,23 @@ func (w Handlers) recordApprover(ctx context.Context, review admit.Review[metav1
 
 // mutateTopology has a topology's version wait for its turn.
 func (w Handlers) mutateTopology(ctx context.Context, review admit.Review[clusterv1.Cluster]) (preflight.Decision, error) {
-	noteAdmitted(review.Old, review.New, review.Old.Spec.Topology.Version != review.New.Spec.Topology.Version)
+	defer func() {
+		noteAdmitted(review.Old, review.New, review.Old.Spec.Topology.Version != review.New.Spec.Topology.Version)
+	}()
 	if !w.View.Options.Gates.Rollouts {
 		return preflight.Decision{}, nil
 	}
-	q := view.Query{Cluster: client.ObjectKeyFromObject(review.New), Written: review.New.DeepCopy(), FreshControlPlane: true}
-	return w.decideOnEdit(ctx, q, review.DryRun, func(e rollout.Edit) preflight.Decision { return e.JudgeTopology(review.Old, review.New) })
+	asked := review
+	asked.New = review.New.DeepCopy()
+	q, governed := view.Query{Cluster: client.ObjectKeyFromObject(review.New), Written: asked.New, FreshControlPlane: true}, false
+	d, err := w.decideOnEdit(ctx, q, review.DryRun, func(e rollout.Edit) preflight.Decision {
+		governed = len(e.Cluster.RolloutPolicies) > 0
+		return e.JudgeTopology(review.Old, review.New)
+	})
+	if !lowers(review.Old.Spec.Topology.Version, review.New.Spec.Topology.Version) && governed && appliesAgain(review.FieldManager()) {
+		return w.putOff(d, err, func() (preflight.Decision, error) { return w.validateTopology(ctx, asked) }, func() {
+			review.New.Spec.Topology, review.New.Annotations = *review.Old.Spec.Topology.DeepCopy(), asked.New.Annotations
+		})
+	}
+	return d, err
 }

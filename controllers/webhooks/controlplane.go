@@ -83,7 +83,9 @@ func (w Handlers) earlierStages(ctx context.Context, c *observe.Cluster) ([]pref
 
 // mutateControlPlane has an edit of a control plane wait for its turn.
 func (w Handlers) mutateControlPlane(ctx context.Context, review admit.Review[unstructured.Unstructured]) (preflight.Decision, error) {
-	noteAdmitted(review.Old, review.New, !equality.Semantic.DeepEqual(review.Old.Object["spec"], review.New.Object["spec"]))
+	defer func() {
+		noteAdmitted(review.Old, review.New, !equality.Semantic.DeepEqual(review.Old.Object["spec"], review.New.Object["spec"]))
+	}()
 	if !w.View.Options.Gates.Rollouts || !w.View.Scope.InNamespace(review.Namespace) {
 		return preflight.Decision{}, nil
 	}
@@ -97,7 +99,16 @@ func (w Handlers) mutateControlPlane(ctx context.Context, review admit.Review[un
 		}
 		return []client.Object{c.Object}
 	}}
-	return w.decideOnEdit(ctx, q, review.DryRun, func(e rollout.Edit) preflight.Decision {
+	annotations, governed := review.New.GetAnnotations(), false
+	d, err := w.decideOnEdit(ctx, q, review.DryRun, func(e rollout.Edit) preflight.Decision {
+		governed = len(e.Cluster.RolloutPolicies) > 0
 		return e.JudgeControlPlane(review.Old, review.New, e.Cluster.Object.Spec.Topology.IsDefined() && w.Core.Is(ctx, review.UserInfo.Username))
 	})
+	if !lowers(observe.SpecOf(review.Old).Version, observe.SpecOf(review.New).Version) && governed && appliesAgain(review.FieldManager()) {
+		return w.putOff(d, err, func() (preflight.Decision, error) { return w.validateControlPlane(ctx, review) }, func() {
+			review.New.Object["spec"] = review.Old.Object["spec"]
+			review.New.SetAnnotations(annotations)
+		})
+	}
+	return d, err
 }

@@ -14,7 +14,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
-	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/cache"
 	"github.com/capi-preflight/cluster-api-preflight/controllers/internal/view"
 	"github.com/capi-preflight/cluster-api-preflight/internal/probe"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
@@ -70,7 +69,7 @@ func (w Handlers) takeTurn(ctx context.Context, c *observe.Cluster, version stri
 	}
 	for _, policy := range fleet.Policies {
 		var runs v1alpha1.RolloutRunList
-		if err := w.View.Cache.List(ctx, &runs, client.InNamespace(policy.Namespace), client.MatchingFields{cache.PolicyField: policy.Name}); err != nil {
+		if err := w.View.Cache.List(ctx, &runs, client.InNamespace(policy.Namespace), client.MatchingFields{observe.PolicyField: policy.Name}); err != nil {
 			return nil, fmt.Errorf("listing the runs of RolloutPolicy %s: %w", policy.Name, err)
 		}
 		fleet.Runs[client.ObjectKeyFromObject(policy)] = rollout.LastRun(runs.Items, policy)

@@ -53,6 +53,7 @@ func (w Handlers) Register(s admit.Server) {
 	admit.Validate(s, "controlplane", admit.If(on.UpgradeGuard, w.validateControlPlane))
 	admit.Validate(s, "cluster", admit.If(on.UpgradeGuard, w.validateTopology))
 	admit.Validate(s, "cluster-defer", admit.If(on.UpgradeGuard || on.Rollouts, w.warnOfDeferral))
+	admit.Mutate(s, "cluster-apply", admit.If(on.UpgradeGuard || on.Rollouts, w.keepPauses))
 	admit.Mutate(s, "resume", admit.If(on.Rollouts, recordResumer))
 	admit.Mutate(s, "approval", admit.If(on.Hooks, w.recordApprover))
 

@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"runtime/debug"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/capi-preflight/cluster-api-preflight/preflight"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/declared"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/manifest"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
@@ -83,6 +85,11 @@ func (a *app) check(ctx context.Context, o checkOptions) error {
 	if err != nil {
 		return err
 	}
+	if base != nil {
+		keys = slices.Compact(slices.SortedFunc(slices.Values(append(keys, base.touched...)), func(a, b client.ObjectKey) int {
+			return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+		}))
+	}
 	if err := a.judge(ctx, keys, input, base, report); err != nil {
 		return err
 	}
@@ -120,11 +127,14 @@ func (a *app) judge(ctx context.Context, keys []client.ObjectKey, input *manifes
 			return err
 		}
 	}
+	controlPlanes := sets.New[preflight.Ref]()
 	for _, key := range keys {
 		after, err := read(ctx, key)
 		if err != nil {
 			return err
 		}
+		ref := after.Object.Spec.ControlPlaneRef
+		controlPlanes.Insert(preflight.Ref{Kind: ref.Kind, Namespace: key.Namespace, Name: ref.Name})
 		var before declared.Side
 		if from != nil {
 			if before, err = from.read(ctx, key); err != nil {
@@ -143,6 +153,11 @@ func (a *app) judge(ctx context.Context, keys []client.ObjectKey, input *manifes
 			report.addPools(pools)
 		}
 		report.addFlags(declared.RemovedFlags(before, after, ""))
+	}
+	for _, ref := range input.Declared() {
+		if strings.HasSuffix(ref.Kind, "ControlPlane") && !controlPlanes.Has(ref) {
+			report.Notes = append(report.Notes, fmt.Sprintf("%s: %s is not judged, as no Cluster in the input refers to it", input.File(ref), ref))
+		}
 	}
 	return judgeGone(ctx, sets.New(keys...), cmp.Or(from, &base{}), report)
 }

@@ -39,6 +39,8 @@ type base struct {
 	read readSide
 	// clusters are all that it declares. A management cluster has none here, since manifests need not mention all of its clusters.
 	clusters []client.ObjectKey
+	// touched are those of a management cluster that the input changes without declaring them.
+	touched []client.ObjectKey
 	// minors is set where the earlier stages are known as they run now.
 	minors rollout.Minors
 }

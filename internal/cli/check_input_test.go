@@ -54,6 +54,9 @@ func TestWhatIsNotJudgedIsCountedAndStrictRefusesIt(t *testing.T) {
 	g.Expect(checkText(t, fixed+elsewhere, "--strict")).To(exits(2, "1 pool could not be judged"))
 	g.Expect(checkText(t, fixed, "--strict")).To(exits(0))
 
+	g.Expect(checkText(t, fixed+strings.ReplaceAll(clusterAt(v131), "name: a-cp}\nspec", "name: b-cp}\nspec")[strings.LastIndex(clusterAt(v131), "---"):])).
+		To(exits(0, "KubeadmControlPlane b-cp is not judged"))
+
 	const sops = "\nsops: {version: 3.9.0}\n"
 	inDir(t, map[string]string{"a.yaml": fixed, "b.yaml": "kind: ENC[AES256_GCM,data:x]" + sops, "secret.yaml": "apiVersion: v1\nkind: Secret" + sops})
 	g.Expect(check(t, nil, "-f", ".")).To(And(exits(0, "b.yaml: not read, as it is encrypted with SOPS"), Not(exits(0, "secret.yaml"))))

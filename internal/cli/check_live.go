@@ -27,9 +27,10 @@ import (
 // readLive also gives the input what it lacks and the management cluster has: policies, hooks, and all that its pools refer to.
 func (a *app) readLive(ctx context.Context, input *manifest.Input, report *checkReport) (*base, error) {
 	live, contents, namespaces := map[client.ObjectKey]*observe.Cluster{}, declared.Contents{}, sets.New[string]()
-	for _, key := range input.Snapshot.Clusters() {
-		namespaces.Insert(key.Namespace)
+	for _, ref := range input.Declared() {
+		namespaces.Insert(ref.Namespace)
 	}
+	namespaces.Delete("")
 	for namespace := range namespaces {
 		clusters, listed, err := a.observeIn(ctx, namespace, "")
 		if err != nil {
@@ -56,11 +57,22 @@ func (a *app) readLive(ctx context.Context, input *manifest.Input, report *check
 			}
 		}
 	}
+	// A file may have a control plane or a ClusterClass, and not its Cluster.
+	var touched []client.ObjectKey
+	for _, c := range live {
+		class := c.Object.GetClassKey()
+		if input.File(c.ControlPlane.Ref)+input.File(preflight.Ref{Kind: "ClusterClass", Namespace: class.Namespace, Name: class.Name}) != "" {
+			touched = append(touched, c.Key)
+			if input.File(observe.RefTo(c.Object)) == "" {
+				input.AddPoolsOf(c.Object)
+			}
+		}
+	}
 	turns, err := a.readTurns(ctx, slices.Collect(maps.Values(live)), report)
 	if err != nil {
 		return nil, err
 	}
-	return &base{minors: rollout.MinorsOf(rollout.FleetOf(turns.peers).Clusters), read: func(_ context.Context, key client.ObjectKey) (declared.Side, error) {
+	return &base{touched: touched, minors: rollout.MinorsOf(rollout.FleetOf(turns.peers).Clusters), read: func(_ context.Context, key client.ObjectKey) (declared.Side, error) {
 		c := live[key]
 		if c == nil {
 			return declared.Side{}, nil

@@ -53,7 +53,7 @@ func Update(set *observe.Set, ms *clusterv1.MachineSet) {
 	asked, err := strconv.ParseInt(ms.Annotations[v1alpha1.ReplicasAskedAnnotation], 10, 32)
 	if limit.waits {
 		ms.Spec.Replicas = new(limit.replicas(stored, stored))
-	} else if err != nil || !limit.held || limit.replicas(stored, int32(asked)) != stored {
+	} else if err != nil || !limit.held && !limit.unproven || limit.replicas(stored, int32(asked)) != stored {
 		delete(ms.Annotations, v1alpha1.ReplicasAskedAnnotation)
 	}
 	annotate(ms, limit, isHeld(set))

@@ -13,6 +13,8 @@ type limit struct {
 	set *observe.Set
 	// held says that the pool can create no Machine, and waits that its rollout has not been admitted.
 	held, waits bool
+	// unproven is set for an old MachineSet whose replacements have yet to pass their hooks.
+	unproven bool
 	// source is set for a pool that waits.
 	source *observe.Set
 }
@@ -22,7 +24,7 @@ func limitOf(set *observe.Set) limit {
 	if pool.Deployment == nil || pool.Audited || set.Deleting() {
 		return limit{set: set}
 	}
-	l := limit{set: set, held: isHeld(pool.Target()), waits: Waits(pool)}
+	l := limit{set: set, held: isHeld(pool.Target()), waits: Waits(pool), unproven: set != pool.Target() && unproven(pool)}
 	if l.waits {
 		l.source = sourceWhileWaiting(pool)
 	}
@@ -35,6 +37,8 @@ func (l limit) replicas(stored, asked int32) int32 {
 	switch set := l.set; {
 	case l.waits:
 		return waitingSize(set, l.source, stored)
+	case !l.held && l.unproven:
+		return max(asked, min(stored, l.unprovenFloor()))
 	case !l.held:
 		return asked
 	// Under OnDelete, replicas may follow a person's delete. But Cluster API also lowers them to a

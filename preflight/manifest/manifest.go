@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -197,4 +198,11 @@ func (in *Input) store(at place, obj client.Object) error {
 		return fmt.Errorf("%s differs from the one in %s; if the two are for different management clusters, check each by itself", ref, in.File(ref))
 	}
 	return nil
+}
+
+// Declared returns every object that the files have.
+func (in *Input) Declared() []preflight.Ref {
+	return slices.SortedFunc(maps.Keys(in.places), func(a, b preflight.Ref) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
+	})
 }

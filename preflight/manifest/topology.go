@@ -28,8 +28,11 @@ type entry struct {
 
 // AddTopologyPools adds the MachineDeployment or MachinePool that Cluster API would make of each entry of a
 // topology, unless the input has the real one. Call it once every file is read.
-func (in *Input) AddTopologyPools() {
-	for _, cluster := range in.clusters {
+func (in *Input) AddTopologyPools() { in.AddPoolsOf(in.clusters...) }
+
+// AddPoolsOf does the same for Clusters that are not in the files.
+func (in *Input) AddPoolsOf(clusters ...*clusterv1.Cluster) {
+	for _, cluster := range clusters {
 		// A snapshot fails only for what it lacks, and the class may be missing.
 		class := &clusterv1.ClusterClass{}
 		if cluster.Spec.Topology.IsDefined() {

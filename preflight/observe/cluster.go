@@ -47,6 +47,7 @@ type Cluster struct {
 	Hooks []*v1alpha1.MachineHook
 	// RolloutPolicies are those that select the Cluster, the fleet's first. There are none with their gate off.
 	RolloutPolicies []*v1alpha1.RolloutPolicy
+	NewHalts        []NewHalt
 	// EarlierStages depends on other clusters, so it is left for the caller to fill in.
 	EarlierStages []preflight.EarlierStage
 

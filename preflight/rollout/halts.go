@@ -1,16 +1,17 @@
 package rollout
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
+	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 )
 
 // keptHalts is how many halts that were resumed a run remembers.
@@ -209,20 +210,37 @@ func (h halt) isNew(c *Change) bool {
 	return c.Changed.After(h.ChangesUntil.Time) && string(c.Template.Hash()) != h.Template
 }
 
+// isAfter reports whether a halt is in a later stage than a member. Pool stages give an order only within a cluster.
+func (h halt) isAfter(cluster client.ObjectKey, order [2]int) bool {
+	return order[0] < h.order[0] || order[0] == h.order[0] && cluster.String() == h.Cluster && order[1] < h.order[1]
+}
+
+// newHaltOf returns a halt that is certain to stop a pool, and that its record has yet to show.
+func newHaltOf(pool *observe.Pool, r *Record) *v1alpha1.RunHalt {
+	for _, known := range pool.Cluster.NewHalts {
+		if !r.pending() || !r.Resumed.Before(known.Time.Time) || !r.Started.Before(known.Time.Time) || !slices.Contains(pool.RolloutPolicies(), known.Policy) {
+			continue
+		}
+		h := halt{RunHalt: &known.RunHalt}
+		h.order, _ = (&policy{RolloutPolicy: known.Policy}).orderOf(h.StagePosition)
+		order := positionIn(pool.Cluster, known.Policy, stageOf(known.Policy.Spec.PoolStages, pool.Object.GetLabels())).Order
+		if h.byHand() || !h.isAfter(pool.Cluster.Key, order) && !h.isNew(&r.Change) {
+			return h.RunHalt
+		}
+	}
+	return nil
+}
+
 // stops reports whether a halt stops a member. One that came with the fix, or after it, waits for the earlier stages as usual.
 func (h halt) stops(c *candidate, in placement) bool {
 	r := &c.record
-	order := cmp.Compare(in.order()[0], h.order[0])
-	if order == 0 && c.cluster.Key.String() == h.Cluster {
-		order = cmp.Compare(in.order()[1], h.order[1])
-	}
 	marked := r.Halt != nil && sameHalt(&r.Halt.RunHalt, h.RunHalt)
 	switch {
 	case !r.pending() || !r.Resumed.Before(h.Time.Time):
 		return false
 	case h.byHand():
 		return true
-	case order < 0 && !marked:
+	case h.isAfter(c.cluster.Key, in.order()) && !marked:
 		return false
 	case !h.isNew(&r.Change) || h.fixed.IsZero():
 		return true

@@ -63,6 +63,9 @@ func waitOf(pool *observe.Pool, record *Record) *preflight.Wait {
 		return len(errs) > 0 || !times.At(now).Open
 	})
 	if !pool.Deferred() && !closed && record.Allows(observe.TemplateOf(pool.Deployment, now), now) {
+		if h := newHaltOf(pool, record); h != nil {
+			return &preflight.Wait{Reason: v1alpha1.HaltedReason, Message: h.Message}
+		}
 		return nil
 	}
 	if c := conditions.Get(pool.Deployment, v1alpha1.RolloutAdmittedCondition); c != nil && c.Status == metav1.ConditionFalse && c.Reason != v1alpha1.StalledReason {

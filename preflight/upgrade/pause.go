@@ -11,6 +11,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 
@@ -162,22 +164,41 @@ func JudgeDeferrals(c *observe.Cluster) (d preflight.Decision) {
 	return d
 }
 
-// JudgeApply warns of a client-side apply that ends a pause which its manifest never had. kubectl replaces the whole list of a
-// topology's pools, and so also what was added to an entry by hand.
-func JudgeApply(before, after *clusterv1.Cluster) (d preflight.Decision) {
-	var applied clusterv1.Cluster
-	_ = json.Unmarshal([]byte(before.Annotations[corev1.LastAppliedConfigAnnotation]), &applied) // With no earlier manifest, none had the pause.
-	paused := func(c *clusterv1.Cluster, name string) bool {
-		return slices.ContainsFunc(c.Spec.Topology.Workers.MachineDeployments, func(entry clusterv1.MachineDeploymentTopology) bool {
-			_, deferred := entry.Metadata.Annotations[clusterv1.ClusterTopologyDeferUpgradeAnnotation]
-			return entry.Name == name && deferred
-		})
+// KeepPauses puts back what a client-side apply drops and its manifest never had. kubectl replaces the whole list of a topology's
+// pools, and so also what was added to an entry by hand.
+func KeepPauses(before, after *clusterv1.Cluster) (d preflight.Decision) {
+	applied := &unstructured.Unstructured{}
+	// It may be in either API version. With no earlier manifest, none had the pause.
+	_ = json.Unmarshal([]byte(before.Annotations[corev1.LastAppliedConfigAnnotation]), &applied.Object)
+	keep := func(list, name string, was clusterv1.ObjectMeta, is *clusterv1.ObjectMeta) {
+		for _, key := range []string{clusterv1.ClusterTopologyDeferUpgradeAnnotation, clusterv1.ClusterTopologyHoldUpgradeSequenceAnnotation} {
+			value, had := was.Annotations[key]
+			if _, has := is.Annotations[key]; !had || has || entryHas(applied, list, name, key) {
+				continue
+			}
+			is.Annotations = labels.Merge(is.Annotations, labels.Set{key: value})
+			d.Holds, d.Warnings = true, append(d.Warnings, fmt.Sprintf("the pool %q stays paused by %s, which was not set by a manifest; to end that, resume the pool", name, key))
+		}
 	}
-	for _, entry := range after.Spec.Topology.Workers.MachineDeployments {
-		if paused(before, entry.Name) && !paused(after, entry.Name) && !paused(&applied, entry.Name) {
-			d.Warnings = append(d.Warnings, fmt.Sprintf("this apply ends the pause of the pool %q, which will now roll; to keep it paused, add the annotation %s to its entry in the manifest",
-				entry.Name, clusterv1.ClusterTopologyDeferUpgradeAnnotation))
+	was, is := before.Spec.Topology.Workers, after.Spec.Topology.Workers
+	for i, entry := range is.MachineDeployments {
+		if j := slices.IndexFunc(was.MachineDeployments, func(e clusterv1.MachineDeploymentTopology) bool { return e.Name == entry.Name }); j >= 0 {
+			keep("machineDeployments", entry.Name, was.MachineDeployments[j].Metadata, &is.MachineDeployments[i].Metadata)
+		}
+	}
+	for i, entry := range is.MachinePools {
+		if j := slices.IndexFunc(was.MachinePools, func(e clusterv1.MachinePoolTopology) bool { return e.Name == entry.Name }); j >= 0 && !owned.UpgradeDeferred(&was.MachinePools[j]) {
+			keep("machinePools", entry.Name, was.MachinePools[j].Metadata, &is.MachinePools[i].Metadata)
 		}
 	}
 	return d
+}
+
+func entryHas(cluster *unstructured.Unstructured, list, name, annotation string) bool {
+	entries, _, _ := unstructured.NestedSlice(cluster.Object, "spec", "topology", "workers", list)
+	return slices.ContainsFunc(entries, func(entry any) bool {
+		fields, _ := entry.(map[string]any)
+		_, has, _ := unstructured.NestedFieldNoCopy(fields, "metadata", "annotations", annotation)
+		return fields["name"] == name && has
+	})
 }

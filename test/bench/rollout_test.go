@@ -7,6 +7,7 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	etcd "go.etcd.io/etcd/client/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -21,19 +22,15 @@ import (
 // measureRollout gives every pool a new image under a policy that lets one roll. Cluster API does not reconcile the fleet, so the
 // limit is freed by taking the edit back from the pool that has it.
 func (f *fleet) measureRollout(b *testing.B) {
-	const admissions, rest = 11, 20 * time.Second
+	const admissions, rest, settle = 11, 20 * time.Second, 60 * time.Second
 	pools := float64(f.size * poolsEach)
-	withImage := func(image string) map[string]string {
-		return f.edited(func(md *unstructured.Unstructured) {
-			f.Must(unstructured.SetNestedField(md.Object, image, "spec", "template", "spec", "infrastructureRef", "name"))
-		}, "MachineDeployment")
-	}
-	// The policy comes after the edit, so that the pools are written once and not twice.
-	f.put(0, withImage("new"))
-	policy := &v1alpha1.RolloutPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.AddonNamespace, Name: "fleet"}}
-	policy.Spec = v1alpha1.RolloutPolicySpec{Selection: v1alpha1.Selection{NamespaceSelector: &metav1.LabelSelector{}}, MaxConcurrentPools: new(int32(1)), SettleSeconds: new(int32(1))}
+	policy := fleetPolicy(v1alpha1.RolloutPolicySpec{MaxConcurrentPools: new(int32(1)), SettleSeconds: new(int32(settle.Seconds()))})
 	withManager(f.Env, func(m *sandbox.Manager) {
+		f.Create(policy)
+		f.Eventually(f.pool(f.size-1, poolsEach-1).Admitted, "20m").ShouldNot(BeEmpty())
 		idle(f.Env, m.Process)
+		granted, stop := f.watchAdmissions()
+		defer stop()
 		figures := map[string]float64{}
 		writesOf := func(step func()) float64 {
 			_, before := requests(f.Env, m)
@@ -42,10 +39,15 @@ func (f *fleet) measureRollout(b *testing.B) {
 			_, after := requests(f.Env, m)
 			return after - before
 		}
+		var holder *clusterv1.MachineDeployment
+		edit := f.editedAsStored("new")
 		began := time.Now()
 		figures["writes/pool"] = writesOf(func() {
-			f.Create(policy)
-			f.Eventually(f.pool(f.size-1, 0).Admitted, "10m").ShouldNot(BeEmpty())
+			inParallel(f.Env, len(edit), func(i int) error { _, err := f.store.Do(f.Ctx, edit[i]); return err })
+			figures["s-to-store-the-edit"] = time.Since(began).Seconds()
+			f.Eventually(granted, "10m", "5ms").Should(Receive(&holder))
+			figures["s-first-start-after-settling"] = (time.Since(began) - settle).Seconds()
+			f.Eventually(f.pool(f.size-1, 0).Admitted, "20m").Should(HavePrefix("False Waiting"))
 		}) / pools
 		figures["s-all-reported"] = time.Since(began).Seconds()
 		before, _ := requests(f.Env, m)
@@ -53,12 +55,8 @@ func (f *fleet) measureRollout(b *testing.B) {
 		after, _ := requests(f.Env, m)
 		figures["waiting-requests"] = after - before
 
-		granted, stop := f.watchAdmissions()
-		defer stop()
 		var times []time.Duration
 		figures["writes/admission"] = writesOf(func() {
-			var holder *clusterv1.MachineDeployment
-			f.Eventually(granted).Should(Receive(&holder))
 			for range admissions {
 				time.Sleep(2 * time.Second)
 				freed := time.Now()
@@ -71,8 +69,43 @@ func (f *fleet) measureRollout(b *testing.B) {
 		figures["MiB"], figures["MiB-peak"] = f.memory(m.Process)
 		report(b, figures)
 	})
+	f.reset(policy)
+}
+
+func fleetPolicy(spec v1alpha1.RolloutPolicySpec) *v1alpha1.RolloutPolicy {
+	spec.NamespaceSelector = &metav1.LabelSelector{}
+	return &v1alpha1.RolloutPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.AddonNamespace, Name: "fleet"}, Spec: spec}
+}
+
+func (f *fleet) setImage(md *unstructured.Unstructured, image string) {
+	f.Must(unstructured.SetNestedField(md.Object, image, "spec", "template", "spec", "infrastructureRef", "name"))
+	md.SetGeneration(md.GetGeneration() + 1)
+}
+
+func (f *fleet) withImage(image string) map[string]string {
+	return f.edited(func(md *unstructured.Unstructured) { f.setImage(md, image) }, "MachineDeployment")
+}
+
+// editedAsStored returns the writes that give every pool an image, and keep what the manager has written to it.
+func (f *fleet) editedAsStored(image string) (puts []etcd.Op) {
+	stored, err := f.store.Get(f.Ctx, "/registry/cluster.x-k8s.io/machinedeployments/c", etcd.WithPrefix())
+	f.Must(err)
+	for _, kv := range stored.Kvs {
+		md := &unstructured.Unstructured{}
+		f.Must(md.UnmarshalJSON(kv.Value))
+		f.setImage(md, image)
+		text, err := md.MarshalJSON()
+		f.Must(err)
+		puts = append(puts, etcd.OpPut(string(kv.Key), string(text)))
+	}
+	return puts
+}
+
+// reset leaves the fleet as it was before a rollout. No manager may run meanwhile.
+func (f *fleet) reset(policy *v1alpha1.RolloutPolicy) {
 	f.Delete(policy)
-	f.put(0, withImage("default"))
+	f.erase("/registry/" + v1alpha1.Group + "/rolloutruns/")
+	f.put(0, f.original)
 }
 
 // watchAdmissions yields each pool once, when it is first admitted.

@@ -7,7 +7,7 @@ import (
 	. "github.com/onsi/gomega"
 	lua "github.com/yuin/gopher-lua"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/yaml"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
@@ -18,12 +18,17 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
 )
 
-// health returns a poller for what the shipped rules make of a pool: Argo CD's state, Flux's, and Argo CD's message.
+// health returns a poller for what the shipped rules make of a pool: Argo CD's state in either API version, Flux's, and Argo CD's message.
 func (e *env) health(p *drive.Pool) func() string {
 	return func() string {
-		obj, err := runtime.DefaultUnstructuredConverter.ToUnstructured(drive.Read(e.Env, p.MD))
-		e.Must(err)
+		in := func(version string) cloud.Fields {
+			return drive.Read(e.Env, cloud.Kind{Group: clusterv1.GroupVersion.Group, Version: version, Kind: "MachineDeployment"}.New(e.Namespace, p.MD.Name)).Object
+		}
+		obj := in("v1beta2")
 		state, message := e.argoHealth(obj)
+		if older, _ := e.argoHealth(in("v1beta1")); older != state {
+			return state + ", but in v1beta1 " + older
+		}
 		return state + " " + e.fluxHealth(obj) + ": " + message
 	}
 }
@@ -98,11 +103,24 @@ func TestArgoCDAndFluxShowAHeldPoolAsProgressing(t *testing.T) {
 	c.Finish()
 	e.Eventually(e.health(p)).Should(says("Healthy Current"))
 	p.SetPaused(true)
-	e.Eventually(e.health(p)).Should(says("Suspended Current", "Paused since"))
+	e.Eventually(e.health(p)).Should(says("Healthy Current", "Paused since"))
 	p.SetPaused(false)
 	e.Hook("h", v1alpha1.PostSchedule, fails)
 	p.Scale(2)
 	e.Eventually(e.health(p)).Should(says("Degraded Failed", "failed in Job"))
+}
+
+func TestAPoolThatWaitsEndsArgoCDsSyncAndIsNotDoneForFlux(t *testing.T) {
+	e := start(t, sandbox.AllGates)
+	p := e.ManagedCluster("a", v131).Pool("w", v131, 1).Settle(1, v131)
+	policy := e.RolloutPolicy("p", v1alpha1.RolloutPolicySpec{SettleSeconds: new(int32(3600)), ClusterStages: []v1alpha1.Stage{{Name: "all", SoakSeconds: 3600}}})
+	e.Eventually(p.Admitted).Should(says("True UpToDate"))
+	p.SetImage("second")
+	e.Eventually(e.health(p)).Should(says("Healthy InProgress", "The change waits until"))
+	drive.Edit(e.Env, policy, func(p *v1alpha1.RolloutPolicy) { p.Spec.SettleSeconds = new(int32(0)) })
+	e.Eventually(e.health(p)).Should(says("Healthy InProgress", "It has rolled"))
+	drive.Edit(e.Env, policy, func(p *v1alpha1.RolloutPolicy) { p.Spec.ClusterStages[0].SoakSeconds = 0 })
+	e.Eventually(e.health(p)).Should(says("Healthy Current"))
 }
 
 func TestWhatTheCLIAndItsAdviceWriteIsNotOwnedByKubectl(t *testing.T) {

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -343,4 +344,27 @@ func TestPostScheduleRunsAfterClusterAPIWasCutOffBetweenItsTwoStatusWrites(t *te
 	e.Must(e.manager.Start(e.Ctx))
 
 	p.Settle(1, v131)
+}
+
+func TestAScheduleHookThatBlocksCostsNoWorkerThatMaxUnavailableWould(t *testing.T) {
+	e := start(t, sandbox.AllGates)
+	c := e.ManagedCluster("a", v131)
+	surging, tight := c.Pool("surging", v131, 3, drive.Rolling(1, 2)).Settle(3, v131), c.Pool("tight", v131, 3, drive.Rolling(0, 2)).Settle(3, v131)
+	h := e.Hook("h", v1alpha1.PreSchedule)
+	old := func(p *drive.Pool) func() int {
+		return func() int {
+			return len(slices.DeleteFunc(p.Images(), func(image string) bool { return image == "second" }))
+		}
+	}
+	for _, p := range []*drive.Pool{surging, tight} {
+		p.SetImage("second")
+		e.Eventually(e.hooks(p.Object)).Should(says("False Waiting"))
+	}
+	e.Consistently(old(surging)).Should(Equal(3))
+	e.Expect(old(tight)()).To(Equal(2), "with no surge, one must make room")
+
+	e.Delete(h)
+	for _, p := range []*drive.Pool{surging, tight} {
+		e.Eventually(p.Images).Should(Equal([]string{"second", "second", "second"}))
+	}
 }

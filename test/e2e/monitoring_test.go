@@ -82,14 +82,14 @@ func TestMetricsMatchTheDashboardAndGoWithTheirObjects(t *testing.T) {
 	other := e.ManagedCluster("b", v131)
 	early := e.ManagedCluster("early", v131)
 	e.Label(other.Object, "rolls", "true")
-	e.Label(early.Object, "rolls", "true")
 	halted := other.Pool("halted", v131, 1).Settle(1, v131)
 	spec := v1alpha1.RolloutPolicySpec{Halt: v1alpha1.Halt{MaxFailures: 1, ProgressDeadlineSeconds: 1}}
 	spec.ClusterSelector.MatchLabels = map[string]string{"rolls": "true"}
 	e.RolloutPolicy("p", spec)
 	halted.SetImage(cloud.BadImage)
 	e.Eventually(e.health(halted)).Should(says("Degraded Failed", "is halted"))
-	early.Report(cloud.Fields{"version": "v1.30.0"})
+	early.BeginUpgrade(v1311)
+	e.Label(early.Object, "rolls", "true")
 	h := e.Hook("h", v1alpha1.PreDrain, fails)
 	for _, m := range e.withHook(p, hookKey) {
 		if m.Name != sick.Name {

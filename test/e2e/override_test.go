@@ -129,7 +129,7 @@ func TestAVersionThatWasApprovedInAdvanceRollsWithNobodyAwake(t *testing.T) {
 	e.Expect(e.cli("resume", "-l", "environment=test")).To(failsWith("no MachineDeployment matches"))
 }
 
-func TestTheSandboxsManifestsCanBeCopiedAndAnApplyThatEndsAPauseSaysSo(t *testing.T) {
+func TestTheSandboxsManifestsCanBeCopiedAndAnApplyEndsNoPauseThatItDidNotSet(t *testing.T) {
 	e := start(t, guardOnly)
 	apply := func(name, edit string) drive.Output {
 		return e.shell(fmt.Sprintf("sed '%s' %s/test/sandbox/demo/manifests/%s.yaml | kubectl -n %s apply -f -", edit, e.Sandbox.Paths.Root, name, e.Namespace))
@@ -140,5 +140,14 @@ func TestTheSandboxsManifestsCanBeCopiedAndAnApplyThatEndsAPauseSaysSo(t *testin
 	p := (&drive.Cluster{Env: e.Env, Object: &clusterv1.Cluster{ObjectMeta: e.Meta("classy")}}).TopologyPool("workers").Settle(2, v131)
 
 	e.Expect(e.cli("pause", p.MD.Name)).To(prints("paused"))
-	e.Expect(apply("classy", "")).To(HaveField("Stderr", mentions(`this apply ends the pause of the pool "workers"`)))
+	e.Expect(apply("classy", "")).To(HaveField("Stderr", mentions(`the pool "workers" stays paused`)))
+	deferrals := func() string {
+		return e.Kubectl("get", "cluster", "classy", "-o", "jsonpath={.spec.topology.workers}").Stdout
+	}
+	e.Expect(deferrals()).To(mentions(clusterv1.ClusterTopologyDeferUpgradeAnnotation))
+
+	const inManifest = `s|name: workers|&, metadata: {annotations: {topology.cluster.x-k8s.io/defer-upgrade: ""}}|`
+	e.Expect(apply("classy", inManifest)).To(HaveField("Code", 0))
+	e.Expect(apply("classy", "")).To(HaveField("Code", 0))
+	e.Expect(deferrals()).NotTo(mentions(clusterv1.ClusterTopologyDeferUpgradeAnnotation), "a manifest ends its own pause")
 }

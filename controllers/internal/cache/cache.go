@@ -36,8 +36,6 @@ const (
 	ProviderField = "providerRef"
 	// ClassField indexes Clusters by the namespace and name of their ClusterClass.
 	ClassField = "class"
-	// PolicyField indexes RolloutRuns by the name of their policy.
-	PolicyField = "spec.policyName"
 )
 
 // Options returns the options of the manager's cache.
@@ -88,7 +86,7 @@ func Index(ctx context.Context, c ctrlcache.Cache) error {
 	}
 	errs = append(errs, c.IndexField(ctx, &clusterv1.Cluster{}, ClassField, func(o client.Object) []string {
 		return []string{o.(*clusterv1.Cluster).GetClassKey().String()}
-	}), c.IndexField(ctx, &v1alpha1.RolloutRun{}, PolicyField, func(o client.Object) []string {
+	}), c.IndexField(ctx, &v1alpha1.RolloutRun{}, observe.PolicyField, func(o client.Object) []string {
 		return []string{o.(*v1alpha1.RolloutRun).Spec.PolicyName}
 	}))
 	for _, kind := range []client.Object{&corev1.Namespace{}, &clusterv1.ClusterClass{}, &rbacv1.ClusterRoleBinding{}} {

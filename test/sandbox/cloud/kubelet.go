@@ -2,7 +2,9 @@ package cloud
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,7 +29,10 @@ const (
 // NodeName returns the name of a Machine's Node.
 func NodeName(namespace, machine string) string { return namespace + "." + machine }
 
-// boot gives an infrastructure machine a Node that joins at the Machine's version.
+// errBooting has a machine tried again within a second.
+var errBooting = errors.New("the machine is still booting")
+
+// boot gives an infrastructure machine a Node that joins at the Machine's version, after its spec.bootSeconds.
 func (c *Cloud) boot(ctx context.Context, host *unstructured.Unstructured) error {
 	owner := observe.ControllerName(host, "Machine")
 	if owner == "" || observe.Deleting(host) || stalled(host) {
@@ -35,6 +40,9 @@ func (c *Cloud) boot(ctx context.Context, host *unstructured.Unstructured) error
 	}
 	if id, _, _ := unstructured.NestedString(host.Object, "spec", "providerID"); id != "" {
 		return c.provision(ctx, host)
+	}
+	if seconds, _, _ := unstructured.NestedInt64(host.Object, "spec", "bootSeconds"); time.Since(host.GetCreationTimestamp().Time) < time.Duration(seconds)*time.Second {
+		return errBooting
 	}
 	machine := &clusterv1.Machine{}
 	if err := c.client.Get(ctx, client.ObjectKey{Namespace: host.GetNamespace(), Name: owner}, machine); err != nil {

@@ -1,0 +1,87 @@
+// Package flux applies manifests as Flux does.
+package flux
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/fluxcd/pkg/ssa"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Kustomization syncs one set of manifests with Flux's own apply engine, set up as in its kustomize-controller.
+type Kustomization struct {
+	mu sync.Mutex
+	// commit is what Git has, and inventory what the last good sync has applied.
+	commit, inventory []*unstructured.Unstructured
+	log               SyncLog
+}
+
+// SyncLog is what a Kustomization has done so far.
+type SyncLog struct {
+	Syncs int
+	// Writes names each object that a sync found different and applied, and Failures has each error.
+	Writes, Failures []string
+}
+
+// Start starts a Kustomization, which syncs every second until the context ends.
+func Start(ctx context.Context, c client.Client, namespace, name string) *Kustomization {
+	k, manager := &Kustomization{}, ssa.NewResourceManager(c, nil, ssa.Owner{Field: "kustomize-controller", Group: "kustomize.toolkit.fluxcd.io"})
+	manager.SetConcurrency(4)
+	options := ssa.DefaultApplyOptions()
+	options.Cleanup.FieldManagers = []ssa.FieldManager{
+		{Name: "kubectl", OperationType: metav1.ManagedFieldsOperationApply}, {Name: "kubectl", OperationType: metav1.ManagedFieldsOperationUpdate},
+		{Name: "before-first-apply", OperationType: metav1.ManagedFieldsOperationUpdate},
+	}
+	go wait.UntilWithContext(ctx, func(ctx context.Context) {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		var objects []*unstructured.Unstructured
+		for _, obj := range k.commit {
+			objects = append(objects, obj.DeepCopy())
+		}
+		manager.SetOwnerLabels(objects, name, namespace)
+		changes, err := manager.ApplyAll(ctx, objects, options)
+		if k.log.Syncs++; err == nil {
+			for _, change := range changes.Entries {
+				if change.Action != ssa.UnchangedAction {
+					k.log.Writes = append(k.log.Writes, change.Subject)
+				}
+			}
+			_, err = manager.DeleteAll(ctx, k.stale(), ssa.DefaultDeleteOptions())
+		}
+		if err != nil {
+			k.log.Failures = append(k.log.Failures, err.Error())
+			return
+		}
+		k.inventory = k.commit
+	}, time.Second)
+	return k
+}
+
+func (k *Kustomization) stale() []*unstructured.Unstructured {
+	return slices.DeleteFunc(slices.Clone(k.inventory), func(old *unstructured.Unstructured) bool {
+		return slices.ContainsFunc(k.commit, func(obj *unstructured.Unstructured) bool {
+			return obj.GetKind() == old.GetKind() && obj.GetName() == old.GetName()
+		})
+	})
+}
+
+// Commit replaces what Git has.
+func (k *Kustomization) Commit(objects []*unstructured.Unstructured) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.commit = objects
+}
+
+// Log returns what has happened so far.
+func (k *Kustomization) Log() SyncLog {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.log
+}
