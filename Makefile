@@ -15,7 +15,7 @@ OUT ?= out
 RELEASED := v0.1.0=0c4aea0 v0.2.0=ba32e4b
 LDFLAGS := -s -w -X main.version=$(VERSION)
 
-# Another release of Cluster API for the sandbox, such as v1.13.5. Empty is the one in go.mod.
+# Another release of Cluster API for the sandbox, such as v1.14.0. Empty is the one in go.mod.
 export CAPI_VERSION ?=
 
 SERVERS := $(if $(KUBEBUILDER_ASSETS),,bin/kube-apiserver)

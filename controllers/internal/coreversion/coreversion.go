@@ -75,7 +75,7 @@ func Identify(crd *apiextensionsv1.CustomResourceDefinition) (Support, error) {
 	case has("status", "versions"):
 		return Support{Release: "v1.14 or later"}, nil
 	case has("spec", "template", "spec", "taints"):
-		return Support{Release: "v1.12 or v1.13"}, nil
+		return Support{"v1.12 or v1.13", "the add-on is tested only with v1.14, and may be unable to make control planes and topologies wait on an older release"}, nil
 	}
 	return Support{"v1.11", "it plans rollouts in another way than the releases that are tested, and has no taints for PreSchedule hooks"}, nil
 }

@@ -35,7 +35,7 @@ func TestAReleaseIsToldByItsCRD(t *testing.T) {
 
 	g := NewWithT(t)
 	g.Expect(identify()).To(Equal(Support{Release: "v1.14 or later"}))
-	g.Expect(identify(noVersions)).To(Equal(Support{Release: "v1.12 or v1.13"}))
+	g.Expect(identify(noVersions)).To(And(HaveField("Release", "v1.12 or v1.13"), HaveField("Problem", ContainSubstring("only with v1.14"))))
 	g.Expect(identify(noVersions, noTaints)).To(And(HaveField("Release", "v1.11"), HaveField("Problem", Not(BeEmpty()))))
 	g.Expect(identify(func(v *version) { v.Storage = false })).To(HaveField("Problem", ContainSubstring("newer API")))
 	g.Expect(identify(func(v *version) { v.Served = false })).Error().To(MatchError(ContainSubstring("no pool can be held")))
