@@ -75,7 +75,7 @@ func (s *Step) addRoll(old, m member, before, after Side) {
 			roll.Machines = new(min(*roll.Machines, *m.replicas))
 		}
 		roll.describe(m.pool, upgrades)
-		s.takesTurn(roll.Ref.String(), rollout.Positions(after.Cluster, m.policies, m.object.GetLabels()))
+		s.takesTurn(roll.String(), rollout.Positions(after.Cluster, m.policies, m.object.GetLabels()))
 		for _, policy := range m.policies {
 			roll.Policies = append(roll.Policies, policy.Name)
 		}

@@ -67,7 +67,7 @@ func TestWhatAWaitingPoolsMachineSetsMayHave(t *testing.T) {
 		"OnDelete":     {func(_ world, p *fixture.Pool) { fixture.OnDelete(p.MD) }, 0, 9},
 		"a teardown":   {func(w world, _ *fixture.Pool) { fixture.Delete(w.Cluster) }, 0, 9},
 		"growth":       {func(_ world, p *fixture.Pool) { p.MD.Spec.Replicas = new(int32(5)) }, 5, 0},
-		"growth, with the old template pruned": {func(w world, p *fixture.Pool) {
+		"growth, with the old template pruned": {func(_ world, p *fixture.Pool) {
 			p.MD.Spec.Replicas, p.Sets[0].Spec.Template.Spec.InfrastructureRef = new(int32(5)), clusterv1.ContractVersionedObjectReference{APIGroup: "g", Kind: "Template", Name: "gone"}
 		}, 3, 2},
 		"a scale-down, with a new Machine": {func(_ world, p *fixture.Pool) { record(p, rollout.Change{}); surge(p) }, 3, 0},

@@ -82,7 +82,7 @@ func digest(text string) string {
 }
 
 func (w Workload) keys() []string {
-	return []string{w.Namespace + "/" + w.Ref.String(), w.Namespace, "*"}
+	return []string{w.Namespace + "/" + w.String(), w.Namespace, "*"}
 }
 
 // BaselineOf is given the workloads that are in doubt.

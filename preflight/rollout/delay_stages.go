@@ -14,12 +14,20 @@ func delayForStages(c *candidate, in placement, now time.Time) *wait {
 		return nil
 	}
 	if ahead := in.ofClusters.ahead(c.record.Granted); ahead != nil {
-		return waitf(v1alpha1.WaitingForClustersReason, "It waits until %s", ahead.describe(now))
+		return ahead.waitFor(v1alpha1.WaitingForClustersReason, now)
 	}
 	if ahead := in.ofPools.ahead(c.record.Granted); ahead != nil {
-		return waitf(v1alpha1.WaitingForPoolsReason, "It waits until %s", ahead.describe(now))
+		return ahead.waitFor(v1alpha1.WaitingForPoolsReason, now)
 	}
 	return nil
+}
+
+// waitFor words the wait once, since most of a fleet has the same.
+func (s *stage) waitFor(reason string, now time.Time) *wait {
+	if s.wait == nil {
+		s.wait = waitf(reason, "It waits until %s", s.describe(now))
+	}
+	return s.wait
 }
 
 // delayForEarlierMinor keeps a member from a minor that an earlier stage does not run yet. Its edit may only be late.

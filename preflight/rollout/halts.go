@@ -62,7 +62,7 @@ func (c *candidate) resumedAt() (at time.Time) {
 // newHalt returns a halt that begins at a member. Its stage is for each policy to fill in.
 func (c *candidate) newHalt(reason string, of *Change, changesUntil, now time.Time, cause string) *RecordedHalt {
 	return &RecordedHalt{RunHalt: v1alpha1.RunHalt{
-		Time: micro(now), ChangesUntil: micro(changesUntil), Cluster: c.cluster.Key.String(), Member: c.Ref.String(), Template: string(of.Template.Hash()), Reason: reason,
+		Time: micro(now), ChangesUntil: micro(changesUntil), Cluster: c.cluster.Key.String(), Member: c.String(), Template: string(of.Template.Hash()), Reason: reason,
 		Message: preflight.Truncate(cause, 4096),
 	}}
 }

@@ -68,7 +68,7 @@ func (m *Member) describe() string {
 
 // Entries returns what a change of a member's record has to add to its cluster's history, and how many runs of their policy are kept.
 func (p Plan) Entries(m *Member, after Record, now time.Time) (entries []v1alpha1.HistoryEntry, keep int32) {
-	base := v1alpha1.HistoryEntry{Member: m.Ref.String()}
+	base := v1alpha1.HistoryEntry{Member: m.String()}
 	if m.IsControlPlane() {
 		base.Member = m.noun()
 	}

@@ -268,7 +268,7 @@ func (m *model) schedule() {
 				if !d.Member.ReadOnly && !d.Record.Equal(d.Member.Record) {
 					p.md.Annotations[v1alpha1.RolloutAnnotation], stored = d.Record.String(), true
 					d.Member.Record = rollout.RecordOf(p.md)
-					maps.DeleteFunc(p.md.Annotations, func(key, value string) bool { return value == "" })
+					maps.DeleteFunc(p.md.Annotations, func(_, value string) bool { return value == "" })
 					m.log = append(m.log, fmt.Sprintf("%s   %s %s %s", m.now.Format("15:04"), p.md.Name, p.reason, d.Condition.Message))
 				}
 			}

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
@@ -30,7 +31,7 @@ func (s *schedule) notePolicies(c *candidate) {
 	if len(lost) == 0 {
 		r.Policies, r.Lost, r.UID = places, time.Time{}, c.UID
 	} else {
-		r.Policies, r.Lost = append(places, lost...), cmp.Or(r.Lost, stamp(s.now))
+		r.Policies, r.Lost = slices.Concat(places, lost), cmp.Or(r.Lost, stamp(s.now))
 	}
 }
 

@@ -126,7 +126,7 @@ func (r *Record) follow(m *Member, now time.Time) {
 	if (last.suspect() || last.Halted) && !slices.Contains(r.Failed, last.Template.Hash()) {
 		r.Failed = append(slices.Clip(r.Failed), last.Template.Hash())
 	}
-	r.Change, r.Previous = next, &last
+	r.Change, r.Previous = next, new(last)
 }
 
 // reverts reports whether a template takes a member back from a rollout that it had not come through.

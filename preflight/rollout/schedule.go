@@ -67,6 +67,7 @@ type schedule struct {
 	now, wakeAt time.Time
 	policies    map[client.ObjectKey]*policy
 	byKey       map[string]*policy
+	clusters    []*clusterState
 	candidates  []*candidate
 }
 
@@ -102,9 +103,15 @@ func Schedule(fleet Fleet, now time.Time) Plan {
 		for _, c := range s.candidates {
 			if c.reason == "" && pass(c) {
 				s.decide(c)
-				plan.Members[c.cluster.Key] = append(plan.Members[c.cluster.Key], c.decision())
 			}
 		}
+	}
+	for _, cluster := range s.clusters {
+		decisions := make([]Decision, len(cluster.candidates))
+		for i, c := range cluster.candidates {
+			decisions[i] = c.decision()
+		}
+		plan.Members[cluster.Key] = decisions
 	}
 	for key, p := range s.policies {
 		status := p.status(disagreements[p])
@@ -183,7 +190,7 @@ func (s *schedule) addCluster(facts *Cluster) {
 	}
 	s.keepPlace(cluster)
 	slices.SortStableFunc(cluster.candidates, func(a, b *candidate) int { return cmp.Compare(a.Entry, b.Entry) })
-	s.candidates = append(s.candidates, cluster.candidates...)
+	s.clusters, s.candidates = append(s.clusters, cluster), append(s.candidates, cluster.candidates...)
 }
 
 // applyHalts brings the runs' halts up to date, and stops the members that those concern.

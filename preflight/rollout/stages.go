@@ -145,6 +145,8 @@ type stage struct {
 	// earlier has the minors of the cluster stages before this one.
 	earlier []preflight.EarlierStage
 	evidence
+	// wait is that of the members of later stages, once one has asked.
+	wait *wait
 }
 
 var unnamed, ofControlPlane = &v1alpha1.Stage{}, &v1alpha1.Stage{Name: v1alpha1.ControlPlaneStage}

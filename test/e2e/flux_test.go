@@ -56,9 +56,10 @@ func (e *env) manifestsOf(name, version, image string) (objects []*unstructured.
 }
 
 func TestFluxAppliesAStagedUpgrade(t *testing.T) {
+	long(t)
 	t.Parallel()
 	t.Run("one set for the fleet", func(t *testing.T) { upgradeThroughFlux(t, [][]string{inGit}) })
-	t.Run("a set for each cluster", func(t *testing.T) { long(t); upgradeThroughFlux(t, slices.Collect(slices.Chunk(inGit, 1))) })
+	t.Run("a set for each cluster", func(t *testing.T) { upgradeThroughFlux(t, slices.Collect(slices.Chunk(inGit, 1))) })
 }
 
 func upgradeThroughFlux(t *testing.T, sets [][]string) {

@@ -7,6 +7,9 @@ import (
 	. "github.com/onsi/gomega"
 	lua "github.com/yuin/gopher-lua"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	clusterv1beta1 "sigs.k8s.io/cluster-api/api/core/v1beta1" //nolint:staticcheck // Repositories have it.
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/yaml"
 
@@ -21,16 +24,24 @@ import (
 // health returns a poller for what the shipped rules make of a pool: Argo CD's state in either API version, Flux's, and Argo CD's message.
 func (e *env) health(p *drive.Pool) func() string {
 	return func() string {
-		in := func(version string) cloud.Fields {
-			return drive.Read(e.Env, cloud.Kind{Group: clusterv1.GroupVersion.Group, Version: version, Kind: "MachineDeployment"}.New(e.Namespace, p.MD.Name)).Object
-		}
-		obj := in("v1beta2")
+		md := drive.Read(e.Env, p.MD)
+		// The sandbox serves only v1beta2.
+		converted := &clusterv1beta1.MachineDeployment{}
+		e.Must(clusterv1beta1.Convert_v1beta2_MachineDeployment_To_v1beta1_MachineDeployment(md, converted, nil))
+		obj := e.fieldsOf(md, clusterv1.GroupVersion)
 		state, message := e.argoHealth(obj)
-		if older, _ := e.argoHealth(in("v1beta1")); older != state {
+		if older, _ := e.argoHealth(e.fieldsOf(converted, clusterv1beta1.GroupVersion)); older != state {
 			return state + ", but in v1beta1 " + older
 		}
 		return state + " " + e.fluxHealth(obj) + ": " + message
 	}
+}
+
+func (e *env) fieldsOf(obj runtime.Object, version schema.GroupVersion) cloud.Fields {
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
+	e.Must(err)
+	fields["apiVersion"] = version.String()
+	return fields
 }
 
 // argoHealth runs the script on Argo CD's own interpreter, which by default has no string library.

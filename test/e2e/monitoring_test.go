@@ -80,7 +80,7 @@ func TestMetricsMatchTheDashboardAndGoWithTheirObjects(t *testing.T) {
 	e := start(t, sandbox.AllGates)
 	c, p, sick := sickUnderHold(e)
 	other := e.ManagedCluster("b", v131)
-	early := e.ManagedCluster("early", v131)
+	early := e.Cluster("early", v131)
 	e.Label(other.Object, "rolls", "true")
 	halted := other.Pool("halted", v131, 1).Settle(1, v131)
 	spec := v1alpha1.RolloutPolicySpec{Halt: v1alpha1.Halt{MaxFailures: 1, ProgressDeadlineSeconds: 1}}
@@ -88,8 +88,14 @@ func TestMetricsMatchTheDashboardAndGoWithTheirObjects(t *testing.T) {
 	e.RolloutPolicy("p", spec)
 	halted.SetImage(cloud.BadImage)
 	e.Eventually(e.health(halted)).Should(says("Degraded Failed", "is halted"))
-	early.BeginUpgrade(v1311)
-	e.Label(early.Object, "rolls", "true")
+	e.Label(early.Object, "rolls", "later")
+	later := v1alpha1.RolloutPolicySpec{SettleSeconds: new(int32(3600)), ClusterStages: []v1alpha1.Stage{{Name: "all", SoakSeconds: 3600}}}
+	later.ClusterSelector.MatchLabels = map[string]string{"rolls": "later"}
+	e.RolloutPolicy("later", later)
+	e.Eventually(early.Admitted).Should(says("True UpToDate"))
+	early.SetVersion(v1311)
+	e.Eventually(early.Admitted).Should(says("False Settling"))
+	early.BreakControlPlaneMachine()
 	h := e.Hook("h", v1alpha1.PreDrain, fails)
 	for _, m := range e.withHook(p, hookKey) {
 		if m.Name != sick.Name {

@@ -36,8 +36,8 @@ func (s *script) machine(name, pool, version, metadata, condition string) {
 	s.write("machines", name, `, "ownerReferences": [{"kind": "MachineSet", "name": %q}]`+metadata, `"spec": {"clusterName": %q}, "status": {"conditions": [%s]}`, pool+version, pool[:1], condition)
 }
 
-func (s *script) controlPlane(cluster, runs, wants, metadata string) {
-	s.write("controlplanes", cluster+"-cp", metadata, `"spec": {"version": %q}, "status": {"version": %q}`, wants, runs)
+func (s *script) controlPlane(cluster, wants, metadata string) {
+	s.write("controlplanes", cluster+"-cp", metadata, `"spec": {"version": %q}, "status": {"version": "old"}`, wants)
 }
 
 const paused = `, "annotations": {"cluster.x-k8s.io/paused": ""}`
@@ -101,13 +101,13 @@ func TestEachPartOfAPolicyCanBeFoundBroken(t *testing.T) {
 		"a halt":                      {pools, func(s *script) { halt(s); s.begin("a2") }, []string{"halt"}},
 		"the pool limit":              {`"maxConcurrentPools": 1`, func(s *script) { s.begin("a1"); s.begin("b1"); s.begin("a2") }, []string{"pool limit"}},
 		"the cluster limit":           {`"maxConcurrentClusters": 1`, func(s *script) { s.begin("a1"); s.begin("a2"); s.begin("b1") }, []string{"cluster limit"}},
-		"a control plane that waits":  {freeze, func(s *script) { s.controlPlane("a", "old", "new", paused) }, nil},
-		"a control plane in a freeze": {freeze, func(s *script) { s.controlPlane("a", "old", "new", "") }, []string{"control plane freeze"}},
+		"a control plane that waits":  {freeze, func(s *script) { s.controlPlane("a", "new", paused) }, nil},
+		"a control plane in a freeze": {freeze, func(s *script) { s.controlPlane("a", "new", "") }, []string{"control plane freeze"}},
 		"a control plane before the earlier stage": {clusters, func(s *script) {
-			s.controlPlane("b", "old", "new", paused)
-			s.controlPlane("b", "old", "new", "")
+			s.controlPlane("b", "new", paused)
+			s.controlPlane("b", "new", "")
 		}, []string{"control plane stage", "control plane stage"}},
-		"a pool before its control plane": {"", func(s *script) { s.controlPlane("a", "old", "new", paused); s.wait(time.Minute); s.begin("a1") }, []string{"order"}},
+		"a pool before its control plane": {"", func(s *script) { s.controlPlane("a", "new", paused); s.wait(time.Minute); s.begin("a1") }, []string{"order"}},
 		"a revert in mid-rollout":         {"", revertAfter(false), nil},
 		"a revert of a finished rollout":  {"", revertAfter(true), []string{"freeze"}},
 	} {
@@ -115,7 +115,7 @@ func TestEachPartOfAPolicyCanBeFoundBroken(t *testing.T) {
 		s.write("rolloutpolicies", "p", "", `"spec": {%s}`, test.policy)
 		for _, pool := range []string{"a1", "a2", "b1"} {
 			s.write("clusters", pool[:1], `, "labels": {"stage": %q}`, `"spec": {}, "status": {"initialization": {"controlPlaneInitialized": true}}`, pool[:1])
-			s.controlPlane(pool[:1], "old", "old", "")
+			s.controlPlane(pool[:1], "old", "")
 			s.edit(pool, "old")
 			s.set(pool, "old", 1)
 			s.machine(pool+"-old", pool, "old", "", availableNow)
