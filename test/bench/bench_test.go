@@ -74,7 +74,7 @@ func idle(e *drive.Env, p *sandbox.Process) {
 		// Cluster API probes each workload cluster for as long as it runs.
 		last = m.Sum("controller_runtime_reconcile_total") - m.Sum("controller_runtime_reconcile_total", "controller", "clustercache")
 		return last == before && m.Sum("controller_runtime_active_workers") == 0
-	}, "10m", "2s").Should(BeTrue())
+	}, "20m", "2s").Should(BeTrue())
 }
 
 // requests returns how many requests the manager has made, and how many of those were writes.

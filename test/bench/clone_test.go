@@ -50,6 +50,10 @@ func newFleet(b *testing.B, tenants bool) *fleet {
 	e := drive.New(live.Ctx, live.Gomega, live.Sandbox, namespace)
 	f := &fleet{Env: e, live: live, tenants: tenants, original: map[string]string{}, size: 1}
 	withManager(e, func(m *sandbox.Manager) {
+		// The copies then have their records, which would take minutes to write.
+		if tenants {
+			e.Create(fleetPolicy())
+		}
 		c := e.ManagedCluster(originalName, v131)
 		e.Label(c.Object, nameLabel, originalName)
 		for i, replicas := range [poolsEach]int{4, 3, 3} {

@@ -37,7 +37,6 @@ func BenchmarkTenants(b *testing.B) {
 	f.atEachSize(b, func(b *testing.B) {
 		b.Run("event", f.measureEventUnderFleetPolicy)
 		b.Run("rollout", f.measureRollout)
-		b.Run("halt", f.measureHalt)
 	})
 }
 

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -17,21 +18,31 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
 )
 
-// measureRollout gives every pool a new image under a policy that lets one roll. Cluster API does not reconcile the fleet, so the
-// limit is freed by taking the edit back from the pool that has it.
+const settle, deadline = 60 * time.Second, 30 * time.Second
+
+func fleetPolicy() *v1alpha1.RolloutPolicy {
+	policy := &v1alpha1.RolloutPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.AddonNamespace, Name: "fleet"}, Spec: v1alpha1.RolloutPolicySpec{
+		MaxConcurrentPools: new(int32(1)), SettleSeconds: new(int32(settle.Seconds())), Halt: v1alpha1.Halt{ProgressDeadlineSeconds: int32(deadline.Seconds())},
+	}}
+	policy.Spec.NamespaceSelector = &metav1.LabelSelector{}
+	return policy
+}
+
+// measureRollout gives every pool a new image, under a policy that lets one pool roll in each of a tenth of the clusters. It then halts that
+// run. Cluster API does not reconcile the fleet, so room under a limit is made by taking the edit back from a pool that rolls.
 func (f *fleet) measureRollout(b *testing.B) {
-	const admissions, rest, settle = 11, 20 * time.Second, 60 * time.Second
-	pools := float64(f.size * poolsEach)
-	policy := fleetPolicy(v1alpha1.RolloutPolicySpec{MaxConcurrentPools: new(int32(1)), SettleSeconds: new(int32(settle.Seconds()))})
+	const admissions, rest = 11, 20 * time.Second
+	rolling, figures := make([]*clusterv1.MachineDeployment, f.size/10), map[string]float64{}
 	withManager(f.Env, func(m *sandbox.Manager) {
-		f.Create(policy)
-		f.Eventually(f.pool(f.size-1, poolsEach-1).Admitted, "20m").ShouldNot(BeEmpty())
+		drive.Edit(f.Env, fleetPolicy(), func(p *v1alpha1.RolloutPolicy) { p.Spec.MaxConcurrentClusters = new(int32(len(rolling))) })
+		canary := f.live.ManagedCluster(fmt.Sprint("canary-", f.size), v131).Pool(fmt.Sprint("canary-", f.size), v131, 1).Settle(1, v131)
+		defer f.live.Delete(canary.MD)
 		idle(f.Env, m.Process)
 		granted, stop := f.watchAdmissions()
 		defer stop()
-		figures := map[string]float64{}
 		writesOf := func(step func()) float64 {
 			_, before := requests(f.Env, m)
 			step()
@@ -39,16 +50,18 @@ func (f *fleet) measureRollout(b *testing.B) {
 			_, after := requests(f.Env, m)
 			return after - before
 		}
-		var holder *clusterv1.MachineDeployment
 		edit := f.editedAsStored("new")
 		began := time.Now()
 		figures["writes/pool"] = writesOf(func() {
 			inParallel(f.Env, len(edit), func(i int) error { _, err := f.store.Do(f.Ctx, edit[i]); return err })
 			figures["s-to-store-the-edit"] = time.Since(began).Seconds()
-			f.Eventually(granted, "10m", "5ms").Should(Receive(&holder))
-			figures["s-first-start-after-settling"] = (time.Since(began) - settle).Seconds()
-			f.Eventually(f.pool(f.size-1, 0).Admitted, "20m").Should(HavePrefix("False Waiting"))
-		}) / pools
+			for i := range rolling {
+				if f.Eventually(granted, "10m", "5ms").Should(Receive(&rolling[i])); i == 0 {
+					figures["s-first-start-after-settling"] = (time.Since(began) - settle).Seconds()
+				}
+			}
+		}) / float64(f.size*poolsEach)
+		f.Expect(f.pool(f.size-1, poolsEach-1).Admitted()).To(HavePrefix("False Waiting"))
 		figures["s-all-reported"] = time.Since(began).Seconds()
 		before, _ := requests(f.Env, m)
 		time.Sleep(rest)
@@ -57,33 +70,22 @@ func (f *fleet) measureRollout(b *testing.B) {
 
 		var times []time.Duration
 		figures["writes/admission"] = writesOf(func() {
-			for range admissions {
+			for i := range admissions {
 				time.Sleep(2 * time.Second)
 				freed := time.Now()
-				f.Must(f.Patch(holder, cloud.Fields{"spec": cloud.Fields{"template": cloud.Fields{"spec": cloud.Fields{"infrastructureRef": cloud.Fields{"name": "default"}}}}}))
-				f.Eventually(granted).WithPolling(5 * time.Millisecond).Should(Receive(&holder))
+				f.Must(f.Patch(rolling[i], cloud.Fields{"spec": cloud.Fields{"template": cloud.Fields{"spec": cloud.Fields{"infrastructureRef": cloud.Fields{"name": "default"}}}}}))
+				f.Eventually(granted).WithPolling(5 * time.Millisecond).Should(Receive(&rolling[i]))
 				times = append(times, time.Since(freed))
 			}
 		}) / admissions
 		figures["ms-next-admission"], figures["ms-next-admission-max"] = ms(median(times)), ms(slices.Max(times))
 		figures["MiB"], figures["MiB-peak"] = f.memory(m.Process)
+		b.Log(figures)
+		figures["ms-halt-to-last-replacement"] = ms(f.timeHalt(canary, rolling[admissions:]))
 		report(b, figures)
 	})
-	f.reset(policy)
-}
-
-func fleetPolicy(spec v1alpha1.RolloutPolicySpec) *v1alpha1.RolloutPolicy {
-	spec.NamespaceSelector = &metav1.LabelSelector{}
-	return &v1alpha1.RolloutPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.AddonNamespace, Name: "fleet"}, Spec: spec}
-}
-
-func (f *fleet) setImage(md *unstructured.Unstructured, image string) {
-	f.Must(unstructured.SetNestedField(md.Object, image, "spec", "template", "spec", "infrastructureRef", "name"))
-	md.SetGeneration(md.GetGeneration() + 1)
-}
-
-func (f *fleet) withImage(image string) map[string]string {
-	return f.edited(func(md *unstructured.Unstructured) { f.setImage(md, image) }, "MachineDeployment")
+	f.erase("/registry/" + v1alpha1.Group + "/rolloutruns/")
+	f.put(0, f.original)
 }
 
 // editedAsStored returns the writes that give every pool an image, and keep what the manager has written to it.
@@ -93,19 +95,13 @@ func (f *fleet) editedAsStored(image string) (puts []etcd.Op) {
 	for _, kv := range stored.Kvs {
 		md := &unstructured.Unstructured{}
 		f.Must(md.UnmarshalJSON(kv.Value))
-		f.setImage(md, image)
+		f.Must(unstructured.SetNestedField(md.Object, image, "spec", "template", "spec", "infrastructureRef", "name"))
+		md.SetGeneration(md.GetGeneration() + 1)
 		text, err := md.MarshalJSON()
 		f.Must(err)
 		puts = append(puts, etcd.OpPut(string(kv.Key), string(text)))
 	}
 	return puts
-}
-
-// reset leaves the fleet as it was before a rollout. No manager may run meanwhile.
-func (f *fleet) reset(policy *v1alpha1.RolloutPolicy) {
-	f.Delete(policy)
-	f.erase("/registry/" + v1alpha1.Group + "/rolloutruns/")
-	f.put(0, f.original)
 }
 
 // watchAdmissions yields each pool once, when it is first admitted.

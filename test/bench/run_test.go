@@ -20,7 +20,7 @@ import (
 // a time. In the baseline there is no add-on, and the benchmark edits each pool at the moment at which its turn would come. Both are timed
 // from the end of the settle time.
 func BenchmarkRun(b *testing.B) {
-	const clusters, staging, limit, boot, soak, settle = 200, 20, 45, 30, 30 * time.Second, 60 * time.Second
+	const clusters, staging, limit, boot, soak = 200, 20, 45, 30, 30 * time.Second
 	e := start(b, sandbox.Beside)
 	var all []*drive.Cluster
 	for i := range clusters {
