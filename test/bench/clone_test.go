@@ -24,7 +24,7 @@ import (
 // They are put straight into etcd: through the API server, 2,000 would take most of the run.
 type fleet struct {
 	*drive.Env
-	// live is the one namespace that Cluster API reconciles, since the fleet would swamp the machine.
+	// live is the one namespace that Cluster API watches, since the fleet would swamp the machine.
 	live  *drive.Env
 	store *etcd.Client
 	// tenants gives each copy a namespace of its own. Otherwise all share one, which is the worst case for every lookup.

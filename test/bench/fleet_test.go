@@ -36,7 +36,7 @@ func BenchmarkTenants(b *testing.B) {
 	f := newFleet(b, true)
 	f.atEachSize(b, func(b *testing.B) {
 		b.Run("event", f.measureEventUnderFleetPolicy)
-		b.Run("rollout", f.measureRollout)
+		b.Run("rollout", func(b *testing.B) { f.withCoreAtWork(func() { f.measureRollout(b) }) })
 	})
 }
 
@@ -89,16 +89,20 @@ func (f *fleet) withCoreCaching(run func()) {
 	run()
 }
 
-// measureRelease first takes the owners off the fleet's control planes. Cluster API's watch on those ignores its filter, and would wake
-// every Cluster, each to fail again and again for want of its infrastructure.
-func (f *fleet) measureRelease(b *testing.B) {
+// withCoreAtWork is for a part that needs Cluster API to reconcile a few clusters, which v1.14.2 cannot do under --namespace. It first takes
+// the owners off the fleet's control planes. Cluster API's watch on those ignores its filter, and would wake every Cluster, each to fail
+// again and again for want of its infrastructure.
+func (f *fleet) withCoreAtWork(run func()) {
 	f.put(0, f.edited(func(obj *unstructured.Unstructured) { obj.SetOwnerReferences(nil) }, cloud.ManagedControlPlane.Kind))
 	defer f.put(0, f.edited(func(*unstructured.Unstructured) {}, cloud.ManagedControlPlane.Kind))
-	e := drive.New(f.Ctx, f.Gomega, f.Sandbox, fmt.Sprint("release-", f.size))
 	f.withCoreCaching(func() {
-		compareRelease(b, e)
-		f.Expect(scrape(e, f.Sandbox.Core).Sum("workqueue_depth")).To(BeNumerically("<", f.size/2), "Cluster API leaves the fleet alone")
+		run()
+		f.Expect(scrape(f.Env, f.Sandbox.Core).Sum("workqueue_depth")).To(BeNumerically("<", f.size/2), "Cluster API leaves the fleet alone")
 	})
+}
+
+func (f *fleet) measureRelease(b *testing.B) {
+	f.withCoreAtWork(func() { compareRelease(b, drive.New(f.Ctx, f.Gomega, f.Sandbox, fmt.Sprint("release-", f.size))) })
 }
 
 // lastLife cuts a manager's log at its last start.

@@ -20,6 +20,10 @@ import (
 // watched is the value of Cluster API's watch filter, where it has one.
 const watched = "watched"
 
+func withWatchLabel(md *clusterv1.MachineDeployment) {
+	md.Labels[clusterv1.WatchLabel], md.Spec.Template.Labels[clusterv1.WatchLabel] = watched, watched
+}
+
 // BenchmarkRelease times a control plane turning stable to the first Machine.
 func BenchmarkRelease(b *testing.B) { compareRelease(b, start(b, sandbox.Beside)) }
 
@@ -58,9 +62,7 @@ func releaseTimes(e *drive.Env, prefix string, waitUntilHeld func(*drive.Pool)) 
 	// Lets Cluster API's cache see the upgrades: its own checks read nothing live.
 	time.Sleep(2 * time.Second)
 	for _, c := range clusters {
-		pools = append(pools, c.Pool(c.Object.Name, v131, 1, ownTemplate(c), func(md *clusterv1.MachineDeployment) {
-			md.Labels[clusterv1.WatchLabel], md.Spec.Template.Labels[clusterv1.WatchLabel] = watched, watched
-		}))
+		pools = append(pools, c.Pool(c.Object.Name, v131, 1, ownTemplate(c), withWatchLabel))
 	}
 	for _, p := range pools {
 		waitUntilHeld(p)

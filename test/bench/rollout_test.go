@@ -1,9 +1,9 @@
 package bench
 
 import (
+	"context"
 	"fmt"
 	"slices"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -11,8 +11,11 @@ import (
 	etcd "go.etcd.io/etcd/client/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/metadata/metadatainformer"
+	toolscache "k8s.io/client-go/tools/cache"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
@@ -38,11 +41,12 @@ func (f *fleet) measureRollout(b *testing.B) {
 	rolling, figures := make([]*clusterv1.MachineDeployment, f.size/10), map[string]float64{}
 	withManager(f.Env, func(m *sandbox.Manager) {
 		drive.Edit(f.Env, fleetPolicy(), func(p *v1alpha1.RolloutPolicy) { p.Spec.MaxConcurrentClusters = new(int32(len(rolling))) })
-		canary := f.live.ManagedCluster(fmt.Sprint("canary-", f.size), v131).Pool(fmt.Sprint("canary-", f.size), v131, 1).Settle(1, v131)
+		c := f.live.Provisioning(cloud.ManagedControlPlane, fmt.Sprint("canary-", f.size), v131)
+		f.live.Label(c.Object, clusterv1.WatchLabel, watched)
+		canary := c.Finish().Pool(c.Object.Name, v131, 1, withWatchLabel).Settle(1, v131)
 		defer f.live.Delete(canary.MD)
 		idle(f.Env, m.Process)
-		granted, stop := f.watchAdmissions()
-		defer stop()
+		granted := f.watchAdmissions(b.Context())
 		writesOf := func(step func()) float64 {
 			_, before := requests(f.Env, m)
 			step()
@@ -56,7 +60,7 @@ func (f *fleet) measureRollout(b *testing.B) {
 			inParallel(f.Env, len(edit), func(i int) error { _, err := f.store.Do(f.Ctx, edit[i]); return err })
 			figures["s-to-store-the-edit"] = time.Since(began).Seconds()
 			for i := range rolling {
-				if f.Eventually(granted, "10m", "5ms").Should(Receive(&rolling[i])); i == 0 {
+				if f.Eventually(granted, "5m", "5ms").Should(Receive(&rolling[i])); i == 0 {
 					figures["s-first-start-after-settling"] = (time.Since(began) - settle).Seconds()
 				}
 			}
@@ -104,21 +108,18 @@ func (f *fleet) editedAsStored(image string) (puts []etcd.Op) {
 	return puts
 }
 
-// watchAdmissions yields each pool once, when it is first admitted.
-func (f *fleet) watchAdmissions() (<-chan *clusterv1.MachineDeployment, func()) {
-	pools, err := f.Sandbox.Client.Watch(f.Ctx, &clusterv1.MachineDeploymentList{}, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})
-	f.Must(err)
-	granted, seen := make(chan *clusterv1.MachineDeployment, f.size*poolsEach), map[string]bool{}
-	var initial atomic.Int64
-	go func() {
-		for event := range pools.ResultChan() {
-			initial.Add(1)
-			if md, ok := event.Object.(*clusterv1.MachineDeployment); ok && rollout.RecordOf(md).Granted && !seen[md.Name] {
-				seen[md.Name] = true
-				granted <- md
-			}
+// watchAdmissions yields each pool once, when it is first admitted. It needs an informer, since the API server ends a watch that falls behind.
+func (f *fleet) watchAdmissions(ctx context.Context) <-chan *clusterv1.MachineDeployment {
+	granted, seen := make(chan *clusterv1.MachineDeployment, f.size*poolsEach), sets.New[string]()
+	pools := metadatainformer.NewFilteredMetadataInformer(metadata.NewForConfigOrDie(f.Sandbox.Config), clusterv1.GroupVersion.WithResource("machinedeployments"), "", 0, nil, nil).Informer()
+	_, err := pools.AddEventHandler(toolscache.ResourceEventHandlerFuncs{UpdateFunc: func(_, obj any) {
+		if md := (&clusterv1.MachineDeployment{ObjectMeta: obj.(*metav1.PartialObjectMetadata).ObjectMeta}); rollout.RecordOf(md).Granted && !seen.Has(md.Name) {
+			seen.Insert(md.Name)
+			granted <- md.DeepCopy()
 		}
-	}()
-	f.Eventually(initial.Load).Should(BeNumerically(">=", f.size*poolsEach))
-	return granted, pools.Stop
+	}})
+	f.Must(err)
+	go pools.RunWithContext(ctx)
+	f.Eventually(pools.HasSynced).Should(BeTrue())
+	return granted
 }
