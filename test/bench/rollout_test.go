@@ -3,7 +3,6 @@ package bench
 import (
 	"context"
 	"fmt"
-	"slices"
 	"testing"
 	"time"
 
@@ -35,9 +34,9 @@ func fleetPolicy() *v1alpha1.RolloutPolicy {
 }
 
 // measureRollout gives every pool a new image, under a policy that lets one pool roll in each of a tenth of the clusters. It then halts that
-// run. Cluster API does not reconcile the fleet, so room under a limit is made by taking the edit back from a pool that rolls.
+// run. Cluster API does not reconcile the fleet, so no pool finishes.
 func (f *fleet) measureRollout(b *testing.B) {
-	const admissions, rest = 11, 20 * time.Second
+	const rest = 20 * time.Second
 	rolling, figures := make([]*clusterv1.MachineDeployment, f.size/10), map[string]float64{}
 	withManager(f.Env, func(m *sandbox.Manager) {
 		drive.Edit(f.Env, fleetPolicy(), func(p *v1alpha1.RolloutPolicy) { p.Spec.MaxConcurrentClusters = new(int32(len(rolling))) })
@@ -47,45 +46,29 @@ func (f *fleet) measureRollout(b *testing.B) {
 		defer f.live.Delete(canary.MD)
 		idle(f.Env, m.Process)
 		granted := f.watchAdmissions(b.Context())
-		writesOf := func(step func()) float64 {
-			_, before := requests(f.Env, m)
-			step()
-			idle(f.Env, m.Process)
-			_, after := requests(f.Env, m)
-			return after - before
-		}
 		edit := f.editedAsStored("new")
+		_, earlierWrites := requests(f.Env, m)
 		began := time.Now()
-		figures["writes/pool"] = writesOf(func() {
-			inParallel(f.Env, len(edit), func(i int) error { _, err := f.store.Do(f.Ctx, edit[i]); return err })
-			figures["s-to-store-the-edit"] = time.Since(began).Seconds()
-			for i := range rolling {
-				if f.Eventually(granted, "5m", "5ms").Should(Receive(&rolling[i])); i == 0 {
-					figures["s-first-start-after-settling"] = (time.Since(began) - settle).Seconds()
-				}
+		inParallel(f.Env, len(edit), func(i int) error { _, err := f.store.Do(f.Ctx, edit[i]); return err })
+		figures["s-to-store-the-edit"] = time.Since(began).Seconds()
+		for i := range rolling {
+			if f.Eventually(granted, "5m", "5ms").Should(Receive(&rolling[i])); i == 0 {
+				figures["s-first-start-after-settling"] = (time.Since(began) - settle).Seconds()
 			}
-		}) / float64(f.size*poolsEach)
+		}
+		figures["s-last-start-after-settling"] = (time.Since(began) - settle).Seconds()
+		idle(f.Env, m.Process)
 		f.Expect(f.pool(f.size-1, poolsEach-1).Admitted()).To(HavePrefix("False Waiting"))
 		figures["s-all-reported"] = time.Since(began).Seconds()
-		before, _ := requests(f.Env, m)
+		before, writes := requests(f.Env, m)
+		figures["writes/pool"] = (writes - earlierWrites) / float64(f.size*poolsEach)
 		time.Sleep(rest)
 		after, _ := requests(f.Env, m)
 		figures["waiting-requests"] = after - before
 
-		var times []time.Duration
-		figures["writes/admission"] = writesOf(func() {
-			for i := range admissions {
-				time.Sleep(2 * time.Second)
-				freed := time.Now()
-				f.Must(f.Patch(rolling[i], cloud.Fields{"spec": cloud.Fields{"template": cloud.Fields{"spec": cloud.Fields{"infrastructureRef": cloud.Fields{"name": "default"}}}}}))
-				f.Eventually(granted).WithPolling(5 * time.Millisecond).Should(Receive(&rolling[i]))
-				times = append(times, time.Since(freed))
-			}
-		}) / admissions
-		figures["ms-next-admission"], figures["ms-next-admission-max"] = ms(median(times)), ms(slices.Max(times))
 		figures["MiB"], figures["MiB-peak"] = f.memory(m.Process)
 		b.Log(figures)
-		figures["ms-halt-to-last-replacement"] = ms(f.timeHalt(canary, rolling[admissions:]))
+		figures["ms-halt-to-last-replacement"] = ms(f.timeHalt(canary, rolling))
 		report(b, figures)
 	})
 	f.erase("/registry/" + v1alpha1.Group + "/rolloutruns/")
