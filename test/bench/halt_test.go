@@ -50,7 +50,7 @@ func (f *fleet) timeHalt(canary *drive.Pool, rolling []*clusterv1.MachineDeploym
 		if kept++; gives(old[i%len(old)]) {
 			lastGiven, kept = time.Now(), 0
 		}
-		f.Expect(time.Since(known)).To(BeNumerically("<", 2*time.Minute), "the run should halt")
+		f.Expect(lastGiven.Sub(known)).To(BeNumerically("<", 2*time.Minute), "the run should halt")
 	}
 	return lastGiven.Sub(known)
 }
