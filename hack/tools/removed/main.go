@@ -59,11 +59,12 @@ type program struct{ path, scratch string }
 
 func (p program) run(args ...string) string {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-	defer cancel()
 	cmd := exec.CommandContext(ctx, p.path, slices.Concat(failsEarly[filepath.Base(p.path)], args)...)
 	cmd.Dir = p.scratch
 	out, err := cmd.CombinedOutput()
-	if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited || ctx.Err() != nil {
+	timedOut := ctx.Err() != nil
+	cancel()
+	if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited || timedOut {
 		log.Fatalf("running %s: %v", p.path, err)
 	}
 	return string(out)
