@@ -39,7 +39,7 @@ func TestSoak(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 	lag, err := time.ParseDuration(cmp.Or(os.Getenv("SOAK_LAG"), "0"))
 	g.Expect(err).NotTo(HaveOccurred())
-	// The short run in `make test` is always the same. A long one explores, unless told otherwise.
+	// The short run in `make test-e2e` is always the same. A long one explores, unless told otherwise.
 	seed := uint64(1)
 	if text := os.Getenv("SOAK_SEED"); text != "" {
 		seed, err = strconv.ParseUint(text, 10, 64)
