@@ -38,7 +38,7 @@ build: tools
 	@go build -o bin/ ./cmd/... ./test/sandbox/demo
 
 .PHONY: test
-test: SHORT := -short -skip '^TestSoak$$'
+test: SHORT := -short
 test: test-unit test-e2e ## Run the unit tests, and all but the longest sandbox tests
 
 .PHONY: test-unit

@@ -32,6 +32,9 @@ import (
 )
 
 func TestSoak(t *testing.T) {
+	if testing.Short() {
+		t.Skip("make test-e2e runs this")
+	}
 	ctrl.SetLogger(logr.Discard())
 	sandbox.ExitWithParent()
 	g := NewWithT(t)
