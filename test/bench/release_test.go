@@ -24,6 +24,13 @@ func withWatchLabel(md *clusterv1.MachineDeployment) {
 	md.Labels[clusterv1.WatchLabel], md.Spec.Template.Labels[clusterv1.WatchLabel] = watched, watched
 }
 
+// watchedCluster returns one that is still being provisioned, and that passes the watch filter.
+func watchedCluster(e *drive.Env, name string) *drive.Cluster {
+	c := e.Provisioning(cloud.ManagedControlPlane, name, v131)
+	e.Label(c.Object, clusterv1.WatchLabel, watched)
+	return c
+}
+
 // BenchmarkRelease times a control plane turning stable to the first Machine.
 func BenchmarkRelease(b *testing.B) { compareRelease(b, start(b, sandbox.Beside)) }
 
@@ -53,8 +60,7 @@ func releaseTimes(e *drive.Env, prefix string, waitUntilHeld func(*drive.Pool)) 
 		pools    []*drive.Pool
 	)
 	for i := range samples {
-		clusters = append(clusters, e.Provisioning(cloud.ManagedControlPlane, fmt.Sprint(prefix, i), v131))
-		e.Label(clusters[i].Object, clusterv1.WatchLabel, watched)
+		clusters = append(clusters, watchedCluster(e, fmt.Sprint(prefix, i)))
 	}
 	for _, c := range clusters {
 		c.Finish().BeginUpgrade(v1311)

@@ -19,7 +19,6 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/preflight/rollout"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
-	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/cloud"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
 )
 
@@ -40,8 +39,7 @@ func (f *fleet) measureRollout(b *testing.B) {
 	rolling, figures := make([]*clusterv1.MachineDeployment, f.size/10), map[string]float64{}
 	withManager(f.Env, func(m *sandbox.Manager) {
 		drive.Edit(f.Env, fleetPolicy(), func(p *v1alpha1.RolloutPolicy) { p.Spec.MaxConcurrentClusters = new(int32(len(rolling))) })
-		c := f.live.Provisioning(cloud.ManagedControlPlane, fmt.Sprint("canary-", f.size), v131)
-		f.live.Label(c.Object, clusterv1.WatchLabel, watched)
+		c := watchedCluster(f.live, fmt.Sprint("canary-", f.size))
 		canary := c.Finish().Pool(c.Object.Name, v131, 1, withWatchLabel).Settle(1, v131)
 		defer f.live.Delete(canary.MD)
 		idle(f.Env, m.Process)
