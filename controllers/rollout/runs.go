@@ -120,7 +120,7 @@ func (s *Scheduler) prune(ctx context.Context, policy client.ObjectKey, last int
 func (s *Scheduler) recordHistory(ctx context.Context, plan rollout.Plan, changes []change, errs []error) {
 	additions := map[client.ObjectKey][]history.Addition{}
 	for i, c := range changes {
-		entries, keep := plan.Entries(c.Member, c.Record, s.View.Clock.Now())
+		entries, keep := plan.Entries(c.Member, *c.Record, s.View.Clock.Now())
 		for _, entry := range entries {
 			if errs[i] == nil {
 				additions[c.cluster] = append(additions[c.cluster], history.Addition{Entry: entry, KeepRuns: keep})

@@ -186,7 +186,7 @@ func (c change) urgency() int {
 func unstored(plan rollout.Plan) (changes []change) {
 	for cluster, decisions := range plan.Members {
 		for _, d := range decisions {
-			if !d.Member.ReadOnly && (d.Member.ResumeAsked || !d.Record.Equal(d.Member.Record)) {
+			if !d.Member.ReadOnly && (d.Member.ResumeAsked || !d.Record.Equal(&d.Member.Record)) {
 				changes = append(changes, change{cluster, d})
 			}
 		}
@@ -210,7 +210,7 @@ func (s *Scheduler) store(ctx context.Context, plan rollout.Plan, changes []chan
 			ObjectMeta: metav1.ObjectMeta{Namespace: c.Member.Namespace, Name: c.Member.Name, UID: c.Member.UID},
 		}
 		if errs[i] = write.Annotate(ctx, s.Writer, obj, values); errs[i] == nil {
-			s.Events.Record(ctx, obj, rollout.Events(c.Member, c.Record)...)
+			s.Events.Record(ctx, obj, rollout.Events(c.Member, *c.Record)...)
 			written[i] = obj
 		} else if stored, err := view.Stored(ctx, s.Writer.Live, obj); err == nil || apierrors.IsNotFound(err) {
 			// A write that failed may still have been made.

@@ -96,7 +96,7 @@ func (f *fleet) step(succeeds func() bool) (due bool) {
 			if d.Member.ResumeAsked && !d.Member.ReadOnly || d.Record.String() != d.Member.Record.String() {
 				due = true
 				if succeeds() {
-					d.Member.Record, d.Member.ResumeAsked = d.Record, false
+					d.Member.Record, d.Member.ResumeAsked = *d.Record, false
 				}
 			}
 		}

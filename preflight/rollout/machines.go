@@ -102,7 +102,8 @@ func KeptByHalt(set *observe.Set, m *clusterv1.Machine) bool {
 	}
 	member := memberOf(set.Pool)
 	member.Unhealthy = append(member.Unhealthy, unhealthy([]*clusterv1.Machine{m})...)
-	record, _ := progress(member, time.Time{}, set.Pool.Cluster.Now)
+	record := member.Record
+	record.progress(member, time.Time{}, set.Pool.Cluster.Now)
 	return record.Halted
 }
 

@@ -265,7 +265,7 @@ func (m *model) schedule() {
 			for _, d := range decisions {
 				p := m.pools[slices.IndexFunc(m.pools, func(p *modelPool) bool { return p.md.Name == d.Member.Name })]
 				p.reason = d.Condition.Reason
-				if !d.Member.ReadOnly && !d.Record.Equal(d.Member.Record) {
+				if !d.Member.ReadOnly && !d.Record.Equal(&d.Member.Record) {
 					p.md.Annotations[v1alpha1.RolloutAnnotation], stored = d.Record.String(), true
 					d.Member.Record = rollout.RecordOf(p.md)
 					maps.DeleteFunc(p.md.Annotations, func(_, value string) bool { return value == "" })

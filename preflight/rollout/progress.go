@@ -32,11 +32,10 @@ func stamp(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }
 func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
 
 // progress brings a member's record up to date in all that depends on no other member. It is told when the member's halt was resumed,
-// if it was. It also returns the next deadline of a Machine.
-func progress(m *Member, resumed, now time.Time) (r Record, wake time.Time) {
-	r, now = m.Record, stamp(now)
-	if m.Gone {
-		return r, wake
+// if it was. It returns the next deadline of a Machine.
+func (r *Record) progress(m *Member, resumed, now time.Time) (wake time.Time) {
+	if now = stamp(now); m.Gone {
+		return wake
 	}
 	r.noteIdle(m, now)
 	r.follow(m, now)
@@ -66,10 +65,10 @@ func progress(m *Member, resumed, now time.Time) (r Record, wake time.Time) {
 		r.Change = Change{Template: r.Template, From: r.From, To: r.To, Ran: r.Ran, Changed: r.Changed, Revert: true, Started: r.Started, Ended: cmp.Or(r.Ended, now), Passed: true}
 	}
 	if !r.pending() || r.Halted {
-		return r, wake
+		return wake
 	}
 	r.advance(m, now)
-	return r, r.countFailures(m, now)
+	return r.countFailures(m, now)
 }
 
 func (r *Record) noteIdle(m *Member, now time.Time) {

@@ -100,8 +100,8 @@ type RecordedPlace struct {
 }
 
 // Equal reports whether two records would be stored alike.
-func (r Record) Equal(other Record) bool {
-	return reflect.DeepEqual(r, other) || r.String() == other.String()
+func (r *Record) Equal(other *Record) bool {
+	return r.Template == other.Template && (reflect.DeepEqual(r, other) || r.String() == other.String())
 }
 
 // pending reports whether the change has yet to pass. A revert has nothing to prove.

@@ -86,26 +86,31 @@ func (s *schedule) openRun(p *policy) {
 type tally struct {
 	// started is when the first began, and newest when the last change that one has begun arrived.
 	started, newest time.Time
-	// changed counts those that have had a change, and unfinished those of them that have yet to pass with it.
-	changed, unfinished int
+	// unfinished counts those that have yet to pass with their change.
+	unfinished int
 }
 
-func (p *policy) tallies() map[v1alpha1.StagePosition]tally {
-	tallies := map[v1alpha1.StagePosition]tally{}
+// changedIn reports whether the member has had a change during a policy's run.
+func (c *candidate) changedIn(p *policy) bool { return !c.Audited && (c.hasChange() || c.rolledIn(p)) }
+
+func (p *policy) tallies() map[v1alpha1.StagePosition]*tally {
+	tallies := map[v1alpha1.StagePosition]*tally{}
 	for _, c := range p.candidates {
-		in, r := c.placementIn(p), &c.record
-		if c.Audited || !c.hasChange() && !c.rolledIn(p) {
+		if !c.changedIn(p) {
 			continue
 		}
+		in, r := c.placementIn(p), &c.record
 		t := tallies[in.position()]
-		t.changed++
+		if t == nil {
+			t = &tally{}
+			tallies[in.position()] = t
+		}
 		if c.hasChange() && !r.OptedOut && (r.Halt != nil || !r.soaked(in.longestSoak())) {
 			t.unfinished++
 		}
 		if !r.Started.Before(p.run.Started.Time) && !r.Revert {
 			t.started, t.newest = preflight.Earliest(t.started, r.Started), latest(t.newest, r.Changed)
 		}
-		tallies[in.position()] = t
 	}
 	return tallies
 }
@@ -113,13 +118,14 @@ func (p *policy) tallies() map[v1alpha1.StagePosition]tally {
 // haltAbandonedStages halts the run if a stage that had begun has no member with a change left. This needs no record on a member,
 // and so holds for one that was deleted while no manager ran.
 func (s *schedule) haltAbandonedStages(p *policy) {
-	if len(p.run.Stages) == 0 || p.arriving {
+	if p.arriving {
 		return
 	}
-	tallies := p.tallies()
 	for i := range p.run.Stages {
 		stage := &p.run.Stages[i]
-		if _, exists := p.orderOf(stage.StagePosition); stage.Result != "" || !exists || tallies[stage.StagePosition].changed > 0 {
+		if _, exists := p.orderOf(stage.StagePosition); stage.Result != "" || !exists || slices.ContainsFunc(p.candidates, func(c *candidate) bool {
+			return c.changedIn(p) && c.placementIn(p).position() == stage.StagePosition
+		}) {
 			continue
 		}
 		stage.Result, stage.Ended = v1alpha1.AbandonedReason, micro(s.now)

@@ -58,7 +58,7 @@ type Plan struct {
 // Decision is what one member is to record, and what its condition is to say.
 type Decision struct {
 	Member    *Member
-	Record    Record
+	Record    *Record
 	Condition metav1.Condition
 }
 
@@ -155,7 +155,7 @@ func (s *schedule) addPolicy(stored *v1alpha1.RolloutPolicy, lastRun *v1alpha1.R
 }
 
 func (s *schedule) addCluster(facts *Cluster) {
-	cluster := &clusterState{Cluster: facts}
+	cluster := &clusterState{Cluster: facts, candidates: make([]*candidate, 0, len(facts.Members))}
 	ofClusters, ofPools := make([]*stage, len(facts.Stages)), make([][]*stage, len(facts.Stages))
 	for i, place := range facts.Stages {
 		p := s.policies[client.ObjectKeyFromObject(place.Policy)]
@@ -163,7 +163,7 @@ func (s *schedule) addCluster(facts *Cluster) {
 		ofClusters[i].busy, ofClusters[i].clusters = ofClusters[i].busy || facts.Upgrading, append(ofClusters[i].clusters, cluster)
 	}
 	for _, m := range facts.Members {
-		c := &candidate{Member: m.forItsChange(), cluster: cluster, stalled: m.Slow.What}
+		c := &candidate{Member: m.forItsChange(), cluster: cluster, record: m.Record, stalled: m.Slow.What}
 		for _, place := range m.Stages {
 			i := slices.IndexFunc(facts.Stages, func(of Place) bool { return of.Policy == place.Policy })
 			p := ofClusters[i].policy
@@ -181,9 +181,7 @@ func (s *schedule) addCluster(facts *Cluster) {
 		if m.IsControlPlane() {
 			cluster.controlPlane = c
 		}
-		var deadline time.Time
-		c.record, deadline = progress(c.Member, c.resumedAt(), s.now)
-		s.wake(deadline)
+		s.wake(c.record.progress(c.Member, c.resumedAt(), s.now))
 		s.watchDeadline(c)
 		s.verify(c)
 		cluster.candidates, cluster.begun = append(cluster.candidates, c), cluster.begun || c.record.begun()
@@ -228,7 +226,7 @@ func (s *schedule) weighEvidence() {
 }
 
 func (c *candidate) decision() Decision {
-	d := Decision{c.Member, c.record, metav1.Condition{Type: v1alpha1.RolloutAdmittedCondition, Status: metav1.ConditionFalse, Reason: c.reason, Message: c.message}}
+	d := Decision{c.Member, &c.record, metav1.Condition{Type: v1alpha1.RolloutAdmittedCondition, Status: metav1.ConditionFalse, Reason: c.reason, Message: c.message}}
 	if c.reason == v1alpha1.UpToDateReason || c.reason == v1alpha1.RollingReason || c.reason == v1alpha1.SoakingReason {
 		d.Condition.Status = metav1.ConditionTrue
 	} else if c.Audited {
@@ -236,9 +234,9 @@ func (c *candidate) decision() Decision {
 	}
 	switch {
 	case c.ReadOnly:
-		d.Record = c.Record
+		d.Record = &c.Record
 	case c.Audited || c.released():
-		d.Record = Record{}
+		d.Record = &Record{}
 	}
 	return d
 }
