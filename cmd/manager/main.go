@@ -4,7 +4,6 @@ package main
 import (
 	"fmt"
 	"os"
-	"runtime/debug"
 	"slices"
 
 	"github.com/spf13/pflag"
@@ -31,9 +30,8 @@ func main() {
 		fmt.Println(version)
 		return
 	}
-	// The heap is nearly all cache, and little garbage is made, so collecting sooner costs little.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(25)
+		go paceCollector()
 	}
 	err := controllers.Run(ctrl.SetupSignalHandler(), version, options)
 	logs.FlushLogs()
