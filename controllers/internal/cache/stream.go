@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -9,8 +10,8 @@ import (
 
 	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -21,7 +22,7 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 )
 
-// streamer lists Cluster API's kinds an item at a time, and trims each as it arrives.
+// streamer lists the kinds of Cluster API and its providers an item at a time, and trims each as it arrives.
 //
 // Where an API server cannot send a watch's initial events, client-go reads a whole list, and then
 // decodes all of it, before anything is trimmed. That takes several times the memory of the cache
@@ -44,7 +45,7 @@ func newStreamer(config *rest.Config, namespace string) (*streamer, error) {
 
 func (s *streamer) newInformer(lw toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
 	switch kind.(type) {
-	case *clusterv1.Cluster, *clusterv1.MachineDeployment, *clusterv1.MachineSet, *clusterv1.Machine:
+	case *clusterv1.Cluster, *clusterv1.MachineDeployment, *clusterv1.MachineSet, *clusterv1.Machine, *unstructured.Unstructured:
 		lw = &toolscache.ListWatch{
 			WatchFuncWithContext: toolscache.ToListerWatcherWithContext(lw).WatchWithContext,
 			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
@@ -56,8 +57,9 @@ func (s *streamer) newInformer(lw toolscache.ListerWatcher, kind runtime.Object,
 }
 
 func (s *streamer) list(ctx context.Context, kind client.Object, options metav1.ListOptions) (runtime.Object, error) {
-	resource := strings.ToLower(observe.RefTo(kind).Kind) + "s"
-	body, err := s.client.Get().AbsPath("/apis", clusterv1.GroupVersion.String()).
+	gvk := cmp.Or(kind.GetObjectKind().GroupVersionKind(), clusterv1.GroupVersion.WithKind(observe.RefTo(kind).Kind))
+	resource, _, _ := strings.Cut(observe.CRDName(gvk.GroupKind()), ".")
+	body, err := s.client.Get().AbsPath("/apis", gvk.Group, gvk.Version).
 		NamespaceIfScoped(s.namespace, s.namespace != "").Resource(resource).
 		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).
 		SetHeader("Accept", runtime.ContentTypeJSON).Stream(ctx)
@@ -89,8 +91,8 @@ func decodeList(body io.Reader, kind client.Object) (*metainternalversion.List, 
 			if err := decoder.Decode(item); err != nil {
 				return err
 			}
-			// A watch's objects come without it, and must compare equal.
-			item.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+			// A watch's typed objects come without it, and must compare equal.
+			item.GetObjectKind().SetGroupVersionKind(kind.GetObjectKind().GroupVersionKind())
 			list.Items = append(list.Items, item)
 			observe.Trim(item)
 			return nil
