@@ -147,11 +147,40 @@ func (f *fleet) readPolicies(ctx context.Context) (changed bool, err error) {
 	return true, nil
 }
 
+// reading is what is kept of a cluster that was read. Its objects are copies, and those of a whole fleet would be half as large as the cache.
+type reading struct {
+	// facts is nil if the scheduler has no say in it.
+	facts *rollout.Cluster
+	// expires is when it must be read again even if nothing changes, or zero.
+	expires time.Time
+}
+
+func readingOf(c *observe.Cluster, now time.Time) reading {
+	if c == nil {
+		return reading{}
+	}
+	r := reading{rollout.Gather(c), c.Until()}
+	if c.Unwatched {
+		r.expires = preflight.Earliest(r.expires, now.Add(rereadDelay))
+	}
+	for _, pool := range c.Pools {
+		if md := pool.Deployment; md != nil && md.Spec.Rollout.After.After(now) {
+			r.expires = preflight.Earliest(r.expires, md.Spec.Rollout.After.Time)
+		}
+	}
+	return r
+}
+
 func (f *fleet) readClusters(ctx context.Context, now time.Time) (changed bool, err error) {
 	keys := f.unreadClusters.UnsortedList()
-	read, errs := make([]*observe.Cluster, len(keys)), make([]error, len(keys))
+	read, errs := make([]reading, len(keys)), make([]error, len(keys))
 	deadline := time.Now().Add(providerTimeout)
-	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), parallelism, len(keys), func(i int) { read[i], errs[i] = f.view.Cached(ctx, keys[i], deadline) })
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), parallelism, len(keys), func(i int) {
+		var c *observe.Cluster
+		if c, errs[i] = f.view.Cached(ctx, keys[i], deadline); errs[i] == nil {
+			read[i] = readingOf(c, now)
+		}
+	})
 	if err := errors.Join(errs...); err != nil {
 		return false, err
 	}
@@ -162,12 +191,9 @@ func (f *fleet) readClusters(ctx context.Context, now time.Time) (changed bool, 
 	return changed, nil
 }
 
-// enter takes in one cluster, which is nil if it is out of scope, and reports whether its facts have changed.
-func (f *fleet) enter(key client.ObjectKey, c *observe.Cluster, now time.Time) bool {
-	var facts *rollout.Cluster
-	if c != nil {
-		facts = rollout.Gather(c)
-	}
+// enter takes in one cluster, and reports whether its facts have changed.
+func (f *fleet) enter(key client.ObjectKey, read reading, now time.Time) bool {
+	facts := read.facts
 	before := f.clusters[key]
 	delete(f.reread, key)
 	delete(f.clusters, key)
@@ -178,16 +204,8 @@ func (f *fleet) enter(key client.ObjectKey, c *observe.Cluster, now time.Time) b
 	if facts != nil {
 		f.clusters[key] = facts
 		f.adoptPolicies(facts)
-		if until := c.Until(); !until.IsZero() {
-			f.rereadAt(key, until)
-		}
-		if c.Unwatched {
-			f.rereadAt(key, now.Add(rereadDelay))
-		}
-		for _, pool := range c.Pools {
-			if md := pool.Deployment; md != nil && md.Spec.Rollout.After.After(now) {
-				f.rereadAt(key, md.Spec.Rollout.After.Time)
-			}
+		if !read.expires.IsZero() {
+			f.rereadAt(key, read.expires)
 		}
 		for _, p := range facts.Members {
 			f.merge(key, p, earlier[p.UID], now)

@@ -94,13 +94,13 @@ func (w Handlers) peers(ctx context.Context, c *observe.Cluster) (rollout.Fleet,
 	for _, policy := range c.RolloutPolicies {
 		keys.Insert(w.View.SelectedClusters(ctx, policy)...)
 	}
-	clusters, deadline := []*observe.Cluster{c}, view.LiveDeadline(ctx)
+	fleet, deadline := rollout.FleetOf(c), view.LiveDeadline(ctx)
 	var errs []error
 	for key := range keys.Delete(c.Key) {
 		other, err := w.View.Cached(ctx, key, deadline)
 		if errs = append(errs, err); other != nil {
-			clusters = append(clusters, other)
+			fleet.Add(other)
 		}
 	}
-	return rollout.FleetOf(clusters), errors.Join(errs...)
+	return fleet, errors.Join(errs...)
 }

@@ -72,7 +72,7 @@ func (a *app) readLive(ctx context.Context, input *manifest.Input, report *check
 	if err != nil {
 		return nil, err
 	}
-	return &base{touched: touched, minors: rollout.MinorsOf(rollout.FleetOf(turns.peers).Clusters), read: func(_ context.Context, key client.ObjectKey) (declared.Side, error) {
+	return &base{touched: touched, minors: rollout.MinorsOf(rollout.FleetOf(turns.peers...).Clusters), read: func(_ context.Context, key client.ObjectKey) (declared.Side, error) {
 		c := live[key]
 		if c == nil {
 			return declared.Side{}, nil
@@ -105,7 +105,7 @@ func (a *app) readTurns(ctx context.Context, clusters []*observe.Cluster, report
 		}
 		return has || err != nil
 	})}
-	policies := rollout.FleetOf(clusters).Policies
+	policies := rollout.FleetOf(clusters...).Policies
 	var errs []error
 	if slices.ContainsFunc(policies, func(p *v1alpha1.RolloutPolicy) bool { return observe.OfFleet(&p.Spec.Selection) }) {
 		all, _, err := a.observeIn(ctx, metav1.NamespaceAll, "")
@@ -129,7 +129,7 @@ func (a *app) readTurns(ctx context.Context, clusters []*observe.Cluster, report
 
 func (t *liveTurns) of(c *observe.Cluster) *rollout.Edit {
 	return &rollout.Edit{Cluster: c, HasRuntimeSDK: t.hasRuntimeSDK, Turn: func(version string) *preflight.Wait {
-		fleet := rollout.FleetOf(t.peers)
+		fleet := rollout.FleetOf(t.peers...)
 		for _, policy := range fleet.Policies {
 			fleet.Runs[client.ObjectKeyFromObject(policy)] = rollout.LastRun(t.runs, policy)
 		}

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
@@ -25,20 +24,24 @@ type Fleet struct {
 }
 
 // FleetOf gathers some clusters and their policies. The runs are left for the caller.
-func FleetOf(clusters []*observe.Cluster) Fleet {
-	fleet, seen := Fleet{Runs: map[client.ObjectKey]*v1alpha1.RolloutRun{}}, sets.New[client.ObjectKey]()
+func FleetOf(clusters ...*observe.Cluster) Fleet {
+	fleet := Fleet{Runs: map[client.ObjectKey]*v1alpha1.RolloutRun{}}
 	for _, c := range clusters {
-		if facts := Gather(c); facts != nil {
-			fleet.Clusters = append(fleet.Clusters, facts)
-		}
-		for _, policy := range c.RolloutPolicies {
-			if key := client.ObjectKeyFromObject(policy); !seen.Has(key) {
-				seen.Insert(key)
-				fleet.Policies = append(fleet.Policies, policy)
-			}
-		}
+		fleet.Add(c)
 	}
 	return fleet
+}
+
+// Add gathers one more cluster, and keeps none of its objects but its policies.
+func (f *Fleet) Add(c *observe.Cluster) {
+	if facts := Gather(c); facts != nil {
+		f.Clusters = append(f.Clusters, facts)
+	}
+	for _, policy := range c.RolloutPolicies {
+		if !slices.ContainsFunc(f.Policies, func(p *v1alpha1.RolloutPolicy) bool { return p.Name == policy.Name && p.Namespace == policy.Namespace }) {
+			f.Policies = append(f.Policies, policy)
+		}
+	}
 }
 
 // Plan is what Schedule has decided.
@@ -91,7 +94,7 @@ func Schedule(fleet Fleet, now time.Time) Plan {
 	s.applyHalts()
 	s.weighEvidence()
 	var disagreements map[*policy]string
-	if canDisagree(s.candidates) {
+	if len(s.policies) > 1 && canDisagree(s.candidates) {
 		s.breakCycles()
 		disagreements = s.disagreements()
 	}
@@ -162,8 +165,11 @@ func (s *schedule) addCluster(facts *Cluster) {
 		ofClusters[i], ofPools[i] = p.clusterStages[place.Stage], newStages(p, "pool", p.Spec.PoolStages)
 		ofClusters[i].busy, ofClusters[i].clusters = ofClusters[i].busy || facts.Upgrading, append(ofClusters[i].clusters, cluster)
 	}
-	for _, m := range facts.Members {
-		c := &candidate{Member: m.forItsChange(), cluster: cluster, record: m.Record, stalled: m.Slow.What}
+	candidates := make([]candidate, len(facts.Members))
+	for n, m := range facts.Members {
+		c := &candidates[n]
+		c.Member, c.cluster, c.stalled = m.forItsChange(), cluster, m.Slow.What
+		c.record = m.Record
 		for _, place := range m.Stages {
 			i := slices.IndexFunc(facts.Stages, func(of Place) bool { return of.Policy == place.Policy })
 			p := ofClusters[i].policy
