@@ -71,7 +71,7 @@ func (c *candidate) newHalt(reason string, of *Change, changesUntil, now time.Ti
 // remembers a halt.
 func (s *schedule) findHalts(c *candidate) {
 	r := &c.record
-	if stored := c.Record; stored.Halted && stored.Halt != nil && r.Template == stored.Template && !r.Halted {
+	if stored := &c.Record; stored.Halted && stored.Halt != nil && r.Template == stored.Template && !r.Halted {
 		for _, in := range c.placements {
 			in.policy.end(&stored.Halt.RunHalt, r.Resumed)
 		}

@@ -14,7 +14,8 @@ import (
 // as the member has a change: a policy that is missing has not been deleted.
 func (s *schedule) notePolicies(c *candidate) {
 	r := &c.record
-	var places, lost []RecordedPlace
+	// The places seldom change, so they are gathered on the stack.
+	places, lost := make([]RecordedPlace, 0, 4), []RecordedPlace(nil)
 	for _, in := range c.placements {
 		places = append(places, RecordedPlace{in.position(), in.policy.key, settleSeconds(in.policy.RolloutPolicy)})
 	}
@@ -28,10 +29,13 @@ func (s *schedule) notePolicies(c *candidate) {
 			lost, c.missing = append(lost, place), append(c.missing, place.Policy)
 		}
 	}
+	if places = append(places, lost...); !slices.Equal(r.Policies, places) {
+		r.Policies = append([]RecordedPlace(nil), places...)
+	}
 	if len(lost) == 0 {
-		r.Policies, r.Lost, r.UID = places, time.Time{}, c.UID
+		r.Lost, r.UID = time.Time{}, c.UID
 	} else {
-		r.Policies, r.Lost = slices.Concat(places, lost), cmp.Or(r.Lost, stamp(s.now))
+		r.Lost = cmp.Or(r.Lost, stamp(s.now))
 	}
 }
 

@@ -83,14 +83,15 @@ func (r *Record) noteIdle(m *Member, now time.Time) {
 
 // follow turns the record to the member's template.
 func (r *Record) follow(m *Member, now time.Time) {
-	last := r.Change
-	switch {
-	case r.Template == m.Template && (!r.Passed || !m.Outdated):
+	if r.Template == m.Template && (!r.Passed || !m.Outdated) {
 		// v0.2.0 did not record when a change arrived.
 		if r.Changed.IsZero() && r.pending() {
 			r.Changed = preflight.Earliest(stamp(m.Changed), r.Started)
 		}
 		return
+	}
+	last := r.Change
+	switch {
 	// A rollout.after that leaves no Machine outdated is no change.
 	case r.Template.Hash() == m.Template.Hash() && !m.Outdated, r.joins(m):
 		r.Template = m.Template
