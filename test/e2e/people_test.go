@@ -48,6 +48,22 @@ func TestThePageOnSignOffsWorksAsWritten(t *testing.T) {
 	e.Expect(e.As("board", "change-board").Patch(e.Ctx, policy, cloud.MergePatch(cloud.Fields{"spec": cloud.Fields{"clusterStages": nil}}))).To(MatchError(mentions("forbidden")))
 }
 
+func TestAnApprovalWaitsForTheManagerToSeeTheChange(t *testing.T) {
+	long(t)
+	e := startRelayed(t)
+	p := e.ManagedCluster("a", v132).Pool("w", v131, 1).Settle(1, v131)
+	e.RolloutPolicy("p", v1alpha1.RolloutPolicySpec{ClusterStages: []v1alpha1.Stage{{Name: "all", Approval: v1alpha1.ApprovalRequired}}})
+	e.Eventually(p.Admitted).Should(says("True UpToDate"))
+
+	resume := e.stall("machinedeployments")
+	p.SetVersion(v132)
+	e.Expect(e.cli("rollout", "approve", "p", "all")).To(failsWith("the manager has yet to see the change of MachineDeployment w"))
+
+	time.AfterFunc(3*time.Second, resume)
+	e.Expect(e.cli("rollout", "approve", "p", "all")).To(prints("v1.31.0 to v1.32.0"))
+	p.Settle(1, v132)
+}
+
 func TestWhoeverIsOnCallMayStopAndOverrideButNotApproveAndIsRecorded(t *testing.T) {
 	long(t)
 	e := start(t, sandbox.AllGates)
