@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
@@ -11,9 +13,12 @@ import (
 func (a *app) follow(ctx context.Context, name string, describe func([]*observe.Cluster, *listing) (r report, more bool, err error)) error {
 	for last := ""; ; {
 		clusters, listed, err := a.observe(ctx, name)
-		if last != "" && ctx.Err() != nil {
+		switch {
+		case ctx.Err() != nil && last != "":
 			return nil
-		} else if err != nil {
+		case ctx.Err() != nil:
+			return fmt.Errorf("stopped before the clusters had been read, so their state is unknown: %w", cmp.Or(err, ctx.Err()))
+		case err != nil:
 			return err
 		}
 		r, more, err := describe(clusters, listed)

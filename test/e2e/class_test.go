@@ -75,7 +75,7 @@ func TestAnEditOfAClassThatIsTakenBackReplacesNothing(t *testing.T) {
 		p := c.TopologyPool("w").Settle(1, v131)
 		kept, policy, templates := p.Names(), e.RolloutPolicy("p", frozen()), e.Count(cloud.Machine.Template())
 		c.SetClassImage("second")
-		e.Expect(e.cli("rollout", "status", "--wait", "--timeout=10s")).To(failsWith("is not done"))
+		e.Expect(e.interruptedWait()).To(failsWith("is not done"))
 		e.Eventually(p.Admitted).Should(says("False InFreeze"))
 		c.SetClassImage("a-class")
 		e.Eventually(p.Admitted).Should(says("True UpToDate"))

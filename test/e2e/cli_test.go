@@ -9,6 +9,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
+	"github.com/onsi/gomega/gexec"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
@@ -19,6 +20,18 @@ import (
 // cli runs the plugin in the test's namespace.
 func (e *env) cli(args ...string) drive.Output {
 	return e.Run(e.Command(e.Sandbox.Paths.Bin("clusterctl-preflight"), append([]string{"--namespace", e.Namespace}, args...)...))
+}
+
+// interruptedWait expects rollout status --wait to go on for ten seconds from its first report, and then interrupts it.
+// A --timeout would count the reading before that report, which takes as long as the machine is busy.
+func (e *env) interruptedWait() drive.Output {
+	wait, err := gexec.Start(e.Command(e.Sandbox.Paths.Bin("clusterctl-preflight"), "--namespace", e.Namespace, "rollout", "status", "--wait"), nil, nil)
+	e.Must(err)
+	defer wait.Kill()
+	e.EventuallyWithOffset(1, wait.Out).Should(gbytes.Say("RolloutPolicy"))
+	e.ConsistentlyWithOffset(1, wait, "10s").ShouldNot(gexec.Exit())
+	e.EventuallyWithOffset(1, wait.Interrupt()).Should(gexec.Exit(2))
+	return drive.Output{Stdout: string(wait.Out.Contents()), Stderr: string(wait.Err.Contents()), Code: wait.ExitCode()}
 }
 
 // shell runs a command that the plugin has printed.

@@ -50,7 +50,8 @@ func TestACanaryWhoseNodesDieInTheSoakDoesNotPass(t *testing.T) {
 		e.Eventually(f.canary.Images).Should(BeEmpty())
 		drive.Edit(e.Env, f.policy, func(p *v1alpha1.RolloutPolicy) { p.Spec.PoolStages[0].SoakSeconds = 1 })
 		f.expectGeneralToWait(says("False WaitingForPools", "has all its Machines available"))
-		e.Expect(e.cli("rollout", "status", "--wait", "--timeout=10s")).To(failsWith("is not done", "canary is Soaking"))
+		e.Expect(e.interruptedWait()).To(failsWith("is not done", "canary is Soaking"))
+		e.Expect(e.cli("rollout", "status", "--wait", "--timeout=1ns")).To(And(HaveField("Code", 2), failsWith("before the clusters had been read", "deadline exceeded")))
 
 		e.SetNodeReady(f.canary.Names()[0], true)
 		e.Expect(e.cli("rollout", "status", "--wait", "--timeout=2m")).To(prints())
