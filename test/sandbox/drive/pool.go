@@ -163,7 +163,8 @@ func (p *Pool) Pick(name string) {
 // Settle waits until the pool is exactly so many available Machines at a version, and its MachineSets
 // say so too, since Cluster API plans a rollout from their status.
 func (p *Pool) Settle(replicas int, version string) *Pool {
-	p.EventuallyWithOffset(1, func() []string {
+	var arrived int
+	look := func() []string {
 		states := []string{}
 		for _, m := range p.Machines() {
 			if m.DeletionTimestamp.IsZero() && conditions.IsTrue(&m, clusterv1.MachineAvailableCondition) {
@@ -172,8 +173,15 @@ func (p *Pool) Settle(replicas int, version string) *Pool {
 				states = append(states, "unavailable "+m.Name)
 			}
 		}
+		arrived = len(slices.DeleteFunc(slices.Clone(states), func(state string) bool { return state != version }))
 		return states
-	}).Should(gomega.Equal(append([]string{}, slices.Repeat([]string{version}, replicas)...)))
+	}
+	// A rollout replaces one Machine after another, so each has a timeout of its own.
+	for arrived < replicas {
+		before := arrived
+		p.EventuallyWithOffset(1, look).Should(gomega.Satisfy(func([]string) bool { return arrived > before }), "%d Machines should be available at %s", replicas, version)
+	}
+	p.EventuallyWithOffset(1, look).Should(gomega.Equal(append([]string{}, slices.Repeat([]string{version}, replicas)...)))
 	p.EventuallyWithOffset(1, func(g gomega.Gomega) {
 		var counted, available int32
 		for _, ms := range p.Sets() {
