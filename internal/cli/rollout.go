@@ -43,7 +43,7 @@ func (a *app) rolloutCommand() *cobra.Command {
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeNames("MachineDeployment"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.resumeRollouts(cmd.Context(), optional(args))
+			return onceReported(func() error { return a.resumeRollouts(cmd.Context(), optional(args)) })
 		},
 	}
 	a.addAllNamespacesFlag(resume)

@@ -6,12 +6,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -49,9 +47,8 @@ func (a *app) approveStage(ctx context.Context, name string, decision v1alpha1.R
 	if stages := rollout.StagesToApprove(&policy.Spec); !slices.Contains(stages, decision.Stage) {
 		return fmt.Errorf("there is no stage %s that needs an approval in RolloutPolicy %s; those that do: %v", preflight.Quote(decision.Stage), name, stages)
 	}
-	// The manager needs a moment to report on a commit, a stop or a resume that came just before.
 	var changes []string
-	err = retry.OnError(wait.Backoff{Duration: time.Second, Steps: 10}, func(err error) bool { return errors.Is(err, errUnreported) }, func() (err error) {
+	err = onceReported(func() (err error) {
 		changes, err = a.changesOf(ctx, policy, decision.Stage)
 		return err
 	})
@@ -77,8 +74,6 @@ func (a *app) approveStage(ctx context.Context, name string, decision v1alpha1.R
 	return nil
 }
 
-var errUnreported = errors.New("the manager has yet to see the change")
-
 // changesOf describes the changes that a stage has. It refuses while the manager has yet to see one, which no approval could cover.
 func (a *app) changesOf(ctx context.Context, policy *v1alpha1.RolloutPolicy, stage string) (changes []string, err error) {
 	namespace := policy.Namespace
@@ -95,7 +90,7 @@ func (a *app) changesOf(ctx context.Context, policy *v1alpha1.RolloutPolicy, sta
 				switch {
 				case progress.Ref != observe.RefTo(policy) || s.ClusterStage != stage && s.PoolStage != stage || !member.Ended.IsZero():
 				case member.Reason == rollout.UnreportedReason:
-					return nil, fmt.Errorf("%w of %s; check that it runs, and try again", errUnreported, member.Ref)
+					return nil, unreported(member.Ref)
 				default:
 					changes = append(changes, fmt.Sprintf("%s %s/%s: %s", member.Kind, member.Namespace, member.Name, member.DescribeChange()))
 				}

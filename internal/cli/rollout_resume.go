@@ -36,6 +36,9 @@ func (a *app) resumeRollouts(ctx context.Context, name string) error {
 	}
 	for _, c := range clusters {
 		for _, p := range rollout.Progress(c) {
+			if name != "" && resumed == 0 && names(name, p.Ref) && p.Reason == rollout.UnreportedReason && !p.Resumable() {
+				return unreported(p.Ref)
+			}
 			// A halt of the fleet's run is in another namespace, so it is ended through the member that has failed.
 			if name == "" && !p.Halted || name != "" && (!names(name, p.Ref) || !p.Resumable()) {
 				continue

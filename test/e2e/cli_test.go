@@ -9,6 +9,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
+	"github.com/onsi/gomega/gcustom"
 	"github.com/onsi/gomega/gexec"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
@@ -38,7 +39,9 @@ func (e *env) interruptedWait() drive.Output {
 func (e *env) shell(command string) drive.Output { return e.Run(e.Command("sh", "-c", command)) }
 
 func prints(parts ...string) OmegaMatcher {
-	return And(HaveField("Code", 0), HaveField("Stdout", mentions(parts...)))
+	// Unlike HaveField, this shows the command's error when it fails.
+	succeeds := gcustom.MakeMatcher(func(out drive.Output) (bool, error) { return out.Code == 0, nil }).WithMessage("exit with 0")
+	return And(succeeds, HaveField("Stdout", mentions(parts...)))
 }
 
 // commands returns those that the output offers.

@@ -64,6 +64,23 @@ func TestAnApprovalWaitsForTheManagerToSeeTheChange(t *testing.T) {
 	p.Settle(1, v132)
 }
 
+func TestAResumeWaitsForTheManagerToSeeTheChange(t *testing.T) {
+	long(t)
+	e := startRelayed(t)
+	p := e.ManagedCluster("a", v132).Pool("w", v131, 1).Settle(1, v131)
+	e.RolloutPolicy("p", v1alpha1.RolloutPolicySpec{})
+	e.Eventually(p.Admitted).Should(says("True UpToDate"))
+	e.Expect(e.cli("rollout", "stop", "--reason", "before the commit")).To(prints("is stopped"))
+
+	resume := e.stall("machinedeployments")
+	p.SetVersion(v132)
+	e.Expect(e.cli("rollout", "resume", "w")).To(failsWith("the manager has yet to see the change of MachineDeployment w"))
+
+	time.AfterFunc(3*time.Second, resume)
+	e.Expect(e.cli("rollout", "resume", "w")).To(prints("let out of the halt"))
+	p.Settle(1, v132)
+}
+
 func TestWhoeverIsOnCallMayStopAndOverrideButNotApproveAndIsRecorded(t *testing.T) {
 	long(t)
 	e := start(t, sandbox.AllGates)
