@@ -72,10 +72,11 @@ func (a *app) resumeMember(ctx context.Context, c *observe.Cluster, p *rollout.P
 	switch {
 	case p.Halted || p.Reason == v1alpha1.PolicyMissingReason:
 		a.printf("%s goes on with its rollout\n", p.Ref)
-	case p.Reason == v1alpha1.HaltedReason || p.Reason == v1alpha1.NeedsRepairReason:
-		a.printf("%s is let out of the halt, which still stops the others\n", p.Ref)
-	default:
+	case p.Reason == v1alpha1.PausedReason || p.Reason == v1alpha1.NoMachinesReason:
 		a.printf("The later stages no longer wait for %s\n", p.Ref)
+	default:
+		// Its record has a halt, which its condition may not show yet.
+		a.printf("%s is let out of the halt, which still stops the others\n", p.Ref)
 	}
 	pool := c.Pool(p.Ref)
 	if pool == nil {
