@@ -36,11 +36,14 @@ func (a *app) resumeRollouts(ctx context.Context, name string) error {
 	}
 	for _, c := range clusters {
 		for _, p := range rollout.Progress(c) {
-			if name != "" && resumed == 0 && names(name, p.Ref) && p.Reason == rollout.UnreportedReason && !p.Resumable() {
-				return unreported(p.Ref)
-			}
 			// A halt of the fleet's run is in another namespace, so it is ended through the member that has failed.
-			if name == "" && !p.Halted || name != "" && (!names(name, p.Ref) || !p.Resumable()) {
+			if name == "" && !p.Halted || name != "" && !names(name, p.Ref) {
+				continue
+			}
+			if !p.Resumable() {
+				if resumed == 0 && p.Reason == rollout.UnreportedReason {
+					return unreported(p.Ref)
+				}
 				continue
 			}
 			// Whoever may resume a run need not be allowed to annotate its members.
