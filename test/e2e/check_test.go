@@ -81,7 +81,7 @@ func TestCheckLiveAgreesWithTheWebhooks(t *testing.T) {
 		// The manager's cache needs a moment to see what the command reads at once.
 		e.Eventually(func(g Gomega) {
 			refusal := e.Client.Patch(e.Ctx, edited.DeepCopy(), patch, client.DryRunAll)
-			cmd := e.Command(e.Sandbox.Paths.Bin("clusterctl-preflight"), "check", "--live", "-n", e.Namespace, "-f", "-")
+			cmd := e.plugin("check", "--live", "-f", "-")
 			cmd.Stdin = strings.NewReader(string(file))
 			out := e.Run(cmd)
 			g.Expect(strings.Contains(out.Stdout, "would be refused")).To(Equal(refusal != nil), fmt.Sprintf("round %d, %s to %s: %v\n%+v", round, c.Object.Name, version, refusal, out))

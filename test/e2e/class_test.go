@@ -75,7 +75,7 @@ func TestAnEditOfAClassThatIsTakenBackReplacesNothing(t *testing.T) {
 		p := c.TopologyPool("w").Settle(1, v131)
 		kept, policy, templates := p.Names(), e.RolloutPolicy("p", frozen()), e.Count(cloud.Machine.Template())
 		c.SetClassImage("second")
-		e.Expect(e.interruptedWait()).To(failsWith("is not done"))
+		e.Expect(e.cli("rollout", "status", "--wait", "--timeout=1m")).To(And(HaveField("Code", 2), failsWith("is not done", "deadline exceeded")))
 		e.Eventually(p.Admitted).Should(says("False InFreeze"))
 		c.SetClassImage("a-class")
 		e.Eventually(p.Admitted).Should(says("True UpToDate"))

@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -18,15 +19,18 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
 )
 
-// cli runs the plugin in the test's namespace.
-func (e *env) cli(args ...string) drive.Output {
-	return e.Run(e.Command(e.Sandbox.Paths.Bin("clusterctl-preflight"), append([]string{"--namespace", e.Namespace}, args...)...))
+// plugin returns a command of the plugin for the test's namespace.
+func (e *env) plugin(args ...string) *exec.Cmd {
+	return e.Command(e.Sandbox.Paths.Bin("clusterctl-preflight"), append([]string{"--namespace", e.Namespace}, args...)...)
 }
+
+// cli runs the plugin to its end.
+func (e *env) cli(args ...string) drive.Output { return e.Run(e.plugin(args...)) }
 
 // interruptedWait expects rollout status --wait to go on for ten seconds from its first report, and then interrupts it.
 // A --timeout would count the reading before that report, which takes as long as the machine is busy.
 func (e *env) interruptedWait() drive.Output {
-	wait, err := gexec.Start(e.Command(e.Sandbox.Paths.Bin("clusterctl-preflight"), "--namespace", e.Namespace, "rollout", "status", "--wait"), nil, nil)
+	wait, err := gexec.Start(e.plugin("rollout", "status", "--wait"), nil, nil)
 	e.Must(err)
 	defer wait.Kill()
 	e.EventuallyWithOffset(1, wait.Out).Should(gbytes.Say("RolloutPolicy"))
@@ -116,7 +120,7 @@ func TestStatusFollowsAnUpgrade(t *testing.T) {
 	e := beside.namespace(t)
 	c := e.ManagedCluster("a", v131)
 	out := gbytes.NewBuffer()
-	watch := e.Command(e.Sandbox.Paths.Bin("clusterctl-preflight"), "status", "a", "-n", e.Namespace, "--watch")
+	watch := e.plugin("status", "a", "--watch")
 	watch.Stdout = out
 	e.Must(watch.Start())
 	t.Cleanup(func() { _ = watch.Process.Kill() })

@@ -95,20 +95,35 @@ func TestNoWayOfRemovingAFailingCanaryReleasesTheRest(t *testing.T) {
 	}
 }
 
+// emptiedCanary returns a fleet whose canary was scaled to zero before it could try a new image.
+func (e *env) emptiedCanary(image string, halt v1alpha1.Halt) canaryFleet {
+	spec := frozen()
+	spec.Halt = halt
+	f := e.canaryFleet(1800, spec)
+	f.commit(image)
+	e.Eventually(f.canary.Admitted).Should(says("False InFreeze"))
+	f.canary.Scale(0)
+	e.Eventually(f.canary.Sets).Should(HaveLen(1))
+	e.thaw(f.policy)
+	f.expectGeneralToWait(says("False WaitingForPools", "canary has no Machine"))
+	return f
+}
+
 func TestACanaryThatIsScaledFromZeroIsJudgedToo(t *testing.T) {
 	long(t)
 	rolloutTest(t, func(e *env) {
-		spec := frozen()
-		spec.Halt.ProgressDeadlineSeconds = 5
-		f := e.canaryFleet(1800, spec)
-		f.commit(cloud.BadImage)
-		e.Eventually(f.canary.Admitted).Should(says("False InFreeze"))
-		f.canary.Scale(0)
-		e.Eventually(f.canary.Sets).Should(HaveLen(1))
-		e.thaw(f.policy)
-		f.expectGeneralToWait(says("False WaitingForPools", "canary has no Machine"))
+		f := e.emptiedCanary(cloud.BadImage, v1alpha1.Halt{ProgressDeadlineSeconds: 5})
 		f.canary.Scale(1)
 		f.expectGeneralToWait(says("False Halted"))
+	})
+}
+
+func TestAResumeLetsTheLaterStagesGoOnWithoutAnEmptyCanary(t *testing.T) {
+	long(t)
+	rolloutTest(t, func(e *env) {
+		f := e.emptiedCanary("second", v1alpha1.Halt{})
+		e.Expect(e.cli("rollout", "resume", "canary")).To(prints("The later stages no longer wait for MachineDeployment canary"))
+		e.Eventually(f.general.Images).Should(Equal([]string{"second"}))
 	})
 }
 

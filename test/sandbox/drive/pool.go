@@ -163,7 +163,6 @@ func (p *Pool) Pick(name string) {
 // Settle waits until the pool is exactly so many available Machines at a version, and its MachineSets
 // say so too, since Cluster API plans a rollout from their status.
 func (p *Pool) Settle(replicas int, version string) *Pool {
-	var arrived int
 	look := func() []string {
 		states := []string{}
 		for _, m := range p.Machines() {
@@ -173,13 +172,14 @@ func (p *Pool) Settle(replicas int, version string) *Pool {
 				states = append(states, "unavailable "+m.Name)
 			}
 		}
-		arrived = len(slices.DeleteFunc(slices.Clone(states), func(state string) bool { return state != version }))
 		return states
 	}
+	arrived := func(states []string) int {
+		return len(slices.DeleteFunc(slices.Clone(states), func(state string) bool { return state != version }))
+	}
 	// A rollout replaces one Machine after another, so each has a timeout of its own.
-	for arrived < replicas {
-		before := arrived
-		p.EventuallyWithOffset(1, look).Should(gomega.Satisfy(func([]string) bool { return arrived > before }), "%d Machines should be available at %s", replicas, version)
+	for next := 1; next < replicas; next = max(next, arrived(look())) + 1 {
+		p.EventuallyWithOffset(1, look).Should(gomega.WithTransform(arrived, gomega.BeNumerically(">=", next)), "%d Machines should be available at %s", replicas, version)
 	}
 	p.EventuallyWithOffset(1, look).Should(gomega.Equal(append([]string{}, slices.Repeat([]string{version}, replicas)...)))
 	p.EventuallyWithOffset(1, func(g gomega.Gomega) {
