@@ -11,7 +11,10 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/onsi/gomega"
+
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
+	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
 	"github.com/capi-preflight/cluster-api-preflight/test/soak/history"
 )
 
@@ -134,4 +137,13 @@ func (f *faults) heal() {
 			f.Must(p.Start(f.Ctx))
 		}
 	}
+}
+
+// persist repeats writes until they go through. A leader can lose its lease to the last fault, and exit some seconds after it. Under
+// the strict policy that fails the calls that it was answering.
+func (f *faults) persist(write func(*drive.Env)) {
+	f.EventuallyWithOffset(1, func(g Gomega) {
+		f.heal()
+		write(&drive.Env{Gomega: g, Ctx: f.Ctx, Sandbox: f.Sandbox, Client: f.Client, Namespace: f.Namespace})
+	}).Should(Succeed())
 }

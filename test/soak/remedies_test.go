@@ -3,7 +3,6 @@ package soak
 import (
 	"time"
 
-	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -95,37 +94,33 @@ func unpause(e *drive.Env) {
 }
 
 // relent removes every cause of waiting.
-func (u *users) relent() {
-	// Under the strict policy, a write fails until the API server has reached a replica that was restarted.
-	u.Eventually(func(g Gomega) {
-		e := &drive.Env{Gomega: g, Ctx: u.Ctx, Sandbox: u.Sandbox, Client: u.Client, Namespace: u.Namespace}
-		mendHooks(e)
-		setFrozen(e, false)
-		setClosed(e, false)
-		unpause(e)
-		each(e, func(c client.Object) error { return e.Patch(c, cloud.Fields{"spec": cloud.Fields{"paused": false}}) }, &clusterv1.ClusterList{})
-		each(e, func(m client.Object) error { return e.TrySetNodeReady(m.GetName(), true) }, &clusterv1.MachineList{})
-	}).Should(Succeed())
+func (u *users) relent(e *drive.Env) {
+	mendHooks(e)
+	setFrozen(e, false)
+	setClosed(e, false)
+	unpause(e)
+	each(e, func(c client.Object) error { return e.Patch(c, cloud.Fields{"spec": cloud.Fields{"paused": false}}) }, &clusterv1.ClusterList{})
+	each(e, func(m client.Object) error { return e.TrySetNodeReady(m.GetName(), true) }, &clusterv1.MachineList{})
 	var (
 		staging        *drive.Cluster
 		stagingVersion string
 	)
 	for index := range u.clusters {
-		c := cluster(u.Env, u.name(index))
-		if u.Gone(c.Object)() || observe.Deleting(drive.Read(u.Env, c.Object)) {
+		c := cluster(e, u.name(index))
+		if e.Gone(c.Object)() || observe.Deleting(drive.Read(e, c.Object)) {
 			continue
 		}
-		u.Unannotate(c.ControlPlane, cloud.Stalled)
+		e.Unannotate(c.ControlPlane, cloud.Stalled)
 		version, _ := c.Versions()
 		// No member takes a minor before the earlier stage has it, so the cluster that is ahead must be that stage.
 		if index == 0 {
 			staging, stagingVersion = c, version
 		} else if staging != nil && version[:len("v1.31")] > stagingVersion[:len("v1.31")] {
-			u.Label(staging.Object, drive.StageLabel, "production")
-			u.Label(c.Object, drive.StageLabel, "staging")
+			e.Label(staging.Object, drive.StageLabel, "production")
+			e.Label(c.Object, drive.StageLabel, "staging")
 		}
-		for _, p := range u.pools(u.Env, index) {
-			if !u.Gone(p.Object)() {
+		for _, p := range u.pools(e, index) {
+			if !e.Gone(p.Object)() {
 				p.SetVersion(version)
 				p.SetPaused(false)
 			}
@@ -134,13 +129,13 @@ func (u *users) relent() {
 }
 
 // helpAlong does what only a person does: it retries failed hooks, resumes halts, and rolls the OnDelete pools.
-func (u *users) helpAlong() {
-	retryHooks(u.Env)
-	resumeHalts(u.Env)
+func (u *users) helpAlong(e *drive.Env) {
+	retryHooks(e)
+	resumeHalts(e)
 	for index := range u.clusters {
-		for _, m := range u.pools(u.Env, index)[2].Machines() {
+		for _, m := range u.pools(e, index)[2].Machines() {
 			if conditions.IsFalse(&m, clusterv1.MachineUpToDateCondition) && !observe.Deleting(&m) {
-				u.Must(client.IgnoreNotFound(u.Client.Delete(u.Ctx, &m)))
+				e.Must(client.IgnoreNotFound(e.Client.Delete(e.Ctx, &m)))
 			}
 		}
 	}

@@ -185,9 +185,9 @@ func stir(t *testing.T, s *sandbox.Sandbox, policy string, random *rand.Rand, le
 
 func soak(t *testing.T, s *sandbox.Sandbox, policy string, random *rand.Rand, length, lag time.Duration) {
 	st, users, faults, steps := stir(t, s, policy, random, length, lag)
-	users.relent()
+	faults.persist(users.relent)
 
-	violations, unsettled := st.settle(func() { faults.heal(); users.helpAlong() })
+	violations, unsettled := st.settle(func() { faults.persist(users.helpAlong) })
 	// A person may delete any Machine, even one whose remediation is held.
 	violations = slices.DeleteFunc(violations, func(v history.Violation) bool { return slices.Contains(users.deleted, v.Remediated) })
 	excuse := func(failedOpen func(history.Violation) bool) int {
