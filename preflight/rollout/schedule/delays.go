@@ -3,6 +3,7 @@ package schedule
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
@@ -32,6 +33,8 @@ type wait struct {
 	reason, message string
 	// runsHooks says that the member's PreUpgrade hooks may run meanwhile.
 	runsHooks bool
+	// settles says that it is the settle time.
+	settles bool
 	// needs is set if only a person can end it, under the policy that it names.
 	needs *policy
 	// stage is the one to approve.
@@ -51,6 +54,10 @@ func (c *candidate) firstWait() *wait {
 	if w := c.waitForPolicies(); w != nil || len(c.placements) == 0 {
 		return cmp.Or(w, delayForHold(c, placement{}), delayForTopology(c, placement{}))
 	}
+	return c.firstOf(delays)
+}
+
+func (c *candidate) firstOf(delays []delay) *wait {
 	for _, delay := range delays {
 		for _, in := range c.placements {
 			if w := delay(c, in); w != nil {
@@ -59,6 +66,26 @@ func (c *candidate) firstWait() *wait {
 		}
 	}
 	return nil
+}
+
+// certainReasons are those of the waits that are as true in the settle time as after it. Any that needs a person may only be for an
+// edit that has yet to arrive.
+var certainReasons = []string{
+	v1alpha1.OutsideWindowReason, v1alpha1.InFreezeReason, v1alpha1.WaitingForClustersReason, v1alpha1.WaitingForPoolsReason, v1alpha1.WaitingForControlPlaneReason,
+}
+
+// foresee has a member that settles say what it will wait for next, so that most of a fleet is written once for a commit, and not twice.
+// It comes after every decision, since the places that it counts have yet to be granted.
+func (c *candidate) foresee() {
+	if c.wait == nil || !c.wait.settles {
+		return
+	}
+	switch next := c.firstOf(delays[1:]); {
+	case next == nil && !c.wasRolling() && c.recorded():
+		c.takePlace()
+	case next != nil && slices.Contains(certainReasons, next.reason):
+		c.reason, c.message = next.reason, next.message
+	}
 }
 
 // waitUnderOverride asks only what an override does not lift.
@@ -80,7 +107,9 @@ func delayForSettling(c *candidate, in placement) *wait {
 		return nil
 	}
 	c.Wake(ends)
-	return waitf(v1alpha1.SettlingReason, "The change waits until %s, so that %s can put edits that are applied together in order", ends.Format(time.RFC3339), in.policy)
+	w := waitf(v1alpha1.SettlingReason, "The change waits until %s, so that %s can put edits that are applied together in order", ends.Format(time.RFC3339), in.policy)
+	w.settles = true
+	return w
 }
 
 // delayForStuck leaves a pool that lacks its minor to the check which holds it.

@@ -71,8 +71,12 @@ func Schedule(fleet Fleet, now time.Time) Plan {
 	s.applyHalts()
 	s.settleDisagreements()
 	s.applyOrder()
-	for _, c := range s.queue() {
+	queue := s.queue()
+	for _, c := range queue {
 		s.decide(c)
+	}
+	for _, c := range queue {
+		c.foresee()
 	}
 	return s.plan(MinorsOf(fleet.Clusters))
 }

@@ -6,6 +6,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
@@ -17,7 +18,7 @@ func TestAChangeSettlesAndThenGoesStageByStage(t *testing.T) {
 	g, f := NewWithT(t), newFleet(v1alpha1.RolloutPolicySpec{PoolStages: stages(60), ClusterStages: stages(600), SettleSeconds: new(int32(30))})
 	staging, production := f.cluster("staging", 0), f.cluster("production", 1)
 	late, general := f.pool(production, "late", 1), f.pool(staging, "general", 1)
-	g.Expect(f.after(10 * time.Second)).To(HaveEach("Settling"))
+	g.Expect(f.after(10 * time.Second)).To(Equal(reasons{"general": "Settling", "late": "WaitingForClusters"}))
 	canary := f.pool(staging, "canary", 0)
 
 	g.Expect(f.after(20 * time.Second)).To(Equal(reasons{"canary": "Settling", "general": "WaitingForPools", "late": "WaitingForClusters"}))
@@ -236,4 +237,41 @@ func TestAnAuditedPoolGetsNoStateAndAnOverriddenOneNeedNotBeAdmitted(t *testing.
 	g.Expect([]bool{f.rolls(enforced), f.rolls(overridden)}).To(Equal([]bool{true, false}))
 	overridden.Override = nil
 	g.Expect(f.after(0)).To(HaveKeyWithValue("c", "WaitingForPools"))
+}
+
+func TestAMemberThatSettlesSaysWhatItWillWaitForNextAndNothingRollsEarly(t *testing.T) {
+	g := NewWithT(t)
+	approval := v1alpha1.Stage{Name: "approved", Approval: v1alpha1.ApprovalRequired}
+	f := newFleet(v1alpha1.RolloutPolicySpec{SettleSeconds: new(int32(60)), MaxConcurrentPools: new(int32(1)), MaxConcurrentClusters: new(int32(1)), ClusterStages: append(stages(0), approval)})
+	a := f.cluster("a", 0)
+	first := f.pool(a, "a1", 0)
+	f.pool(a, "a2", 0)
+	f.pool(f.cluster("b", 0), "b1", 0)
+	f.pool(f.cluster("c", 1), "c1", 0)
+	foreseen := reasons{"a1": "Settling", "a2": "WaitingForPools", "b1": "WaitingForClusters", "c1": "WaitingForClusters"}
+	g.Expect(f.after(0)).To(Equal(foreseen))
+	g.Expect(f.rolls(first)).To(BeFalse())
+	before := f.plan
+	foreseen["a1"] = "Rolling"
+	g.Expect(f.after(time.Minute)).To(Equal(foreseen))
+	for _, name := range []string{"b", "c"} {
+		key := client.ObjectKey{Namespace: "ns", Name: name}
+		g.Expect(f.plan.Members[key][0].Condition).To(Equal(before.Members[key][0].Condition), "it is not written again")
+	}
+}
+
+func TestAMemberThatSettlesAsksNobodyYetAndKeepsNoOtherFromItsPlace(t *testing.T) {
+	g := NewWithT(t)
+	f := newFleet(v1alpha1.RolloutPolicySpec{SettleSeconds: new(int32(60)), ClusterStages: []v1alpha1.Stage{{Name: "approved", Approval: v1alpha1.ApprovalRequired}}})
+	f.pool(f.cluster("a", 0), "a1", 0)
+	g.Expect(f.after(0)).To(Equal(reasons{"a1": "Settling"}))
+
+	f = newFleet(v1alpha1.RolloutPolicySpec{SettleSeconds: new(int32(60)), MaxConcurrentClusters: new(int32(1))})
+	editedAgain := f.pool(f.cluster("a", 0), "a1", 0)
+	f.pool(f.cluster("b", 0), "b1", 0)
+	f.after(0)
+	f.after(30 * time.Second)
+	f.edit(editedAgain, "newer")
+	f.after(0)
+	g.Expect(f.after(30 * time.Second)).To(Equal(reasons{"a1": "WaitingForClusters", "b1": "Rolling"}))
 }
