@@ -72,26 +72,38 @@ func isHeld(set *observe.Set) bool {
 	return !set.Pool.Audited && Enforced(set).Held()
 }
 
-// annotate sets the hold and the floor. Removing what an earlier release stored makes Cluster API ask again, and the floor stands meanwhile.
+// annotate sets the hold, and all else that we keep on a MachineSet.
 func annotate(ms *clusterv1.MachineSet, l limit, held bool) {
 	owned.SetHeld(ms, held)
 	owned.LiftChecks(ms, liftedChecks(l))
 	setDeletionOrder(ms, l)
 	markSource(ms, l)
-	delete(ms.Annotations, v1alpha1.RollingAnnotation)
-	if pool := l.set.Pool; !owned.Enforced(ms) {
-		delete(ms.Annotations, v1alpha1.AdmittedAnnotation)
-	} else if pool.Outdated() || l.set != pool.Staged() && !pool.RolloutsPaused() {
-		metav1.SetMetaDataAnnotation(&ms.ObjectMeta, v1alpha1.RollingAnnotation, "true")
-	}
+	markForOutage(ms, l)
+}
+
+// markForOutage tells the admission policies what a MachineSet must keep while no manager answers. Removing what an earlier release
+// stored makes Cluster API ask again, and the floor stands meanwhile.
+func markForOutage(ms *clusterv1.MachineSet, l limit) {
+	pool, replicas, enforced := l.set.Pool, ptr.Deref(ms.Spec.Replicas, 0), owned.Enforced(ms)
 	kept := metav1.HasAnnotation(ms.ObjectMeta, v1alpha1.ReplicasAskedAnnotation)
 	for _, key := range []string{v1alpha1.ReplicasFloorAnnotation, v1alpha1.ReplicasKeptAnnotation, v1alpha1.RolloutFloorAnnotation} {
 		kept = kept || metav1.HasAnnotation(ms.ObjectMeta, key)
 		delete(ms.Annotations, key)
 	}
-	// An enforced pool keeps its Machines in an outage anyway, so a floor is not worth a write to remove.
-	stays := kept && (l.held || owned.Enforced(ms) && l.set.Pool.Governed())
-	if replicas := ptr.Deref(ms.Spec.Replicas, 0); replicas > 0 && l.set != l.set.Pool.Target() && (l.waits || stays) {
+	delete(ms.Annotations, v1alpha1.RollingAnnotation)
+	if !enforced {
+		delete(ms.Annotations, v1alpha1.AdmittedAnnotation)
+	}
+	// An enforced pool keeps its Machines in an outage anyway. So an old MachineSet that still has them all is not worth a write, and
+	// neither is the removal of a floor.
+	isOld := replicas > 0 && l.set != pool.Target()
+	if enforced && isOld && !kept && replicas >= pool.Replicas() {
+		return
+	}
+	if enforced && (pool.Outdated() || l.set != pool.Staged() && !pool.RolloutsPaused()) {
+		metav1.SetMetaDataAnnotation(&ms.ObjectMeta, v1alpha1.RollingAnnotation, "true")
+	}
+	if isOld && (l.waits || kept && (l.held || enforced && pool.Governed())) {
 		metav1.SetMetaDataAnnotation(&ms.ObjectMeta, v1alpha1.ReplicasFloorAnnotation, fmt.Sprint(replicas))
 	}
 }

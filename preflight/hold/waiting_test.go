@@ -332,3 +332,17 @@ func TestTheWaitForAHostEndsAtATimeThatIsKnown(t *testing.T) {
 	g.Expect(wakesClusterAPI()).To(BeTrue())
 	g.Expect(hold.RecheckAt(p.Read())).To(BeZero())
 }
+
+func TestAnEnforcedMachineSetThatHasAllItsPoolsMachinesIsNotWrittenForAWait(t *testing.T) {
+	g := NewWithT(t)
+	_, p := waiting()
+	ms := p.Sets[0]
+	ms.Annotations[v1alpha1.EnforcedAnnotation], ms.Annotations[v1alpha1.SourceAnnotation] = "true", "true"
+	before := ms.DeepCopy()
+	hold.Update(p.ReadSet(0), ms)
+	g.Expect(ms).To(Equal(before))
+
+	ms.Spec.Replicas = new(int32(2))
+	hold.JudgeWrite(p.ReadSet(0), ms, 3)
+	g.Expect(ms.Annotations).To(And(HaveKeyWithValue(v1alpha1.ReplicasFloorAnnotation, "3"), HaveKey(v1alpha1.RollingAnnotation)))
+}
