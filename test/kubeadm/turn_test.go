@@ -89,3 +89,33 @@ func TestEditsThatAreSentAgainUpgradeAFleetInOrderAndInItsWindow(t *testing.T) {
 		"a-plain control plane v1.32.0", "a-plain worker v1.32.0",
 	}), "the edit that was sent first has waited longest")
 }
+
+func TestAControlPlaneThatIsRevertedBeforeItsHaltGetsPastItsMachineWithNoNode(t *testing.T) {
+	e := start(t, withRuntimeSDK)
+	c := provision(e, "a").Finish()
+	e.CreateImage(cloud.BadImage)
+	e.RolloutPolicy("fleet", v1alpha1.RolloutPolicySpec{Halt: v1alpha1.Halt{ProgressDeadlineSeconds: 30}})
+	e.Eventually(e.Annotations(c.ControlPlane)).Should(HaveKeyWithValue(v1alpha1.EnforcedAnnotation, v1alpha1.EnforcedSpec))
+	names := func() (names []string) {
+		var list clusterv1.MachineList
+		e.Must(e.Client.List(e.Ctx, &list, client.InNamespace(e.Namespace)))
+		for _, m := range list.Items {
+			names = append(names, m.Name)
+		}
+		return names
+	}
+	setImage := func(name string) {
+		e.Must(c.Send(func() error {
+			return e.Patch(c.ControlPlane.DeepCopy(), cloud.Fields{"spec": cloud.Fields{"machineTemplate": cloud.Fields{"spec": cloud.Fields{"infrastructureRef": cloud.Fields{"name": name}}}}})
+		}))
+	}
+	before := names()
+
+	setImage(cloud.BadImage)
+	e.Eventually(names).Should(HaveLen(2))
+	setImage("default")
+	e.Eventually(c.Admitted).Should(ContainSubstring("goes back to what had passed"))
+	e.Expect(names()).To(HaveLen(2), "it has its deadline still")
+	e.Eventually(names).Should(Equal(before))
+	e.Eventually(c.Admitted).Should(HavePrefix("True UpToDate"))
+}

@@ -38,8 +38,8 @@ func KeptByHalt(set *observe.Set, m *clusterv1.Machine) bool {
 	})
 }
 
-// ToReplace returns the Machines that had failed when someone said to try again or fixed a control plane, and still do not work. One of a
-// control plane goes only if it never joined, as it could else take etcd's quorum along.
+// ToReplace returns the Machines that had failed when someone said to try again, or that a control plane's fix or revert has left behind, and
+// that still do not work. One of a control plane goes only if it never joined, as it could else take etcd's quorum along.
 func ToReplace(c *observe.Cluster) (machines []*clusterv1.Machine) {
 	add := func(state *v1alpha1.MemberRollout, from []*clusterv1.Machine, safe func(*clusterv1.Machine) bool) {
 		for _, m := range from {

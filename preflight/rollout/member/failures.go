@@ -147,49 +147,6 @@ func (t *Tracker) hasFailed(name string) bool {
 	return slices.ContainsFunc(FailuresOf(t.State), func(f v1alpha1.Failure) bool { return f.Name == name })
 }
 
-// Resume forgets the failures under one policy, and has the Machines that failed replaced.
-func (t *Tracker) Resume(under *v1alpha1.MemberPolicy, at time.Time) {
-	t.replace(under.Failures, t.Newest().Template)
-	under.Failures, under.Resumed, under.MayGoUntried = nil, v1alpha1.At(at), true
-}
-
-// replaceFailed is for a control plane that has been given a fix. KubeadmControlPlane makes no Machine while one has no Node.
-func (t *Tracker) replaceFailed(template string) {
-	for _, under := range t.State.Policies {
-		t.replace(under.Failures, template)
-	}
-}
-
-func (t *Tracker) replace(failures []v1alpha1.Failure, template string) {
-	var names []string
-	for _, f := range failures {
-		if f.Template != template {
-			continue
-		}
-		names = append(names, f.Name)
-		// A control plane misses its deadline a moment before the Machine that it waits for does.
-		for _, u := range t.Newest().Unhealthy {
-			if f.Name == deadlineFailure && !t.Now.Before(u.Created.Add(t.deadline())) {
-				names = append(names, u.Name)
-			}
-		}
-	}
-	for _, name := range names {
-		if IsMachine(name) && !slices.Contains(t.State.Replace, name) {
-			t.State.Replace = append(slices.Clip(t.State.Replace), name)
-		}
-	}
-}
-
-// ForgetReplaced drops the Machines that need no replacing any more.
-func (t *Tracker) ForgetReplaced() {
-	if len(t.State.Replace) > 0 && !t.Blind {
-		t.State.Replace = append([]string(nil), slices.DeleteFunc(slices.Clone(t.State.Replace), func(name string) bool {
-			return !t.anyUnhealthy(func(u *Unhealthy) bool { return u.Name == name })
-		})...)
-	}
-}
-
 // FailuresOf returns those of a member's template, under the policy that has counted most.
 func FailuresOf(state *v1alpha1.MemberRollout) (most []v1alpha1.Failure) {
 	hash := string(observe.Template(state.Template).Hash())

@@ -23,6 +23,7 @@ func (s *schedule) applyHalts() {
 		if c.Template != "" {
 			c.NoteProgress(c.cluster.Cluster)
 			c.Advance()
+			c.ReplaceLeftBehind()
 		}
 	}
 	for _, c := range s.candidates {

@@ -76,6 +76,16 @@ func TestAControlPlanesEditWaitsOutsideIt(t *testing.T) {
 		s.rolls("scp")
 		s.Expect(s.reason("scp")).To(Equal(v1alpha1.UpToDateReason))
 	})
+	withEach(t, "a revert before the halt gets past the Machine with no Node, at its deadline", "stg:scp*3", func(s scene) {
+		s.image("bad", "scp")
+		s.begun("scp", "bad")
+		s.image(original[image], "scp")
+		s.run(1)
+		s.Expect(s.get("scp").machines).To(HaveLen(4))
+		s.rolls("scp")
+		s.Expect(s.get("scp").machines).To(HaveLen(3))
+		s.Expect(s.reason("scp")).To(Equal(v1alpha1.UpToDateReason))
+	})
 	withEach(t, "a later minor is no fix", "prd:cp*3", func(s scene) {
 		s.bad[patch] = 0
 		s.version(patch, "cp")
