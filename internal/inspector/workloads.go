@@ -20,8 +20,9 @@ const looks = 10
 // workloads fails on one only if that has failed at every look. Few kinds say since when they have been unavailable.
 func (in *inspection) workloads(ctx context.Context) error {
 	var failing sets.Set[string]
+	began := time.Now()
 	for look := 0; ; look++ {
-		found, err := in.lookAtWorkloads(ctx)
+		found, err := in.lookAtWorkloads(ctx, began)
 		if err != nil {
 			return err
 		}
@@ -44,7 +45,7 @@ func (in *inspection) workloads(ctx context.Context) error {
 	}
 }
 
-func (in *inspection) lookAtWorkloads(ctx context.Context) (found []inspect.Finding, err error) {
+func (in *inspection) lookAtWorkloads(ctx context.Context, began time.Time) (found []inspect.Finding, err error) {
 	var doubtful []inspect.Workload
 	for _, kind := range []client.ObjectList{&appsv1.DeploymentList{}, &appsv1.StatefulSetList{}, &appsv1.DaemonSetList{}} {
 		if err := each(ctx, in, kind, func(obj client.Object) {
@@ -59,11 +60,12 @@ func (in *inspection) lookAtWorkloads(ctx context.Context) (found []inspect.Find
 		in.Report.Baseline = inspect.BaselineOf(doubtful)
 	}
 	for _, w := range doubtful {
-		f, matters := in.JudgeWorkload(w)
-		if f.Result == inspect.Fail && w.Selector != nil {
-			if matters, err = in.unreadyOnPool(ctx, w); err != nil {
-				return nil, err
-			}
+		f, matters := in.JudgeWorkload(w, func() (unready bool) {
+			unready, err = in.unreadyOnPool(ctx, w, began)
+			return unready
+		})
+		if err != nil {
+			return nil, err
 		}
 		if matters {
 			found = append(found, f)
@@ -72,14 +74,15 @@ func (in *inspection) lookAtWorkloads(ctx context.Context) (found []inspect.Find
 	return found, nil
 }
 
-// unreadyOnPool reports whether a DaemonSet has a Pod on one of the pool's Nodes that is not ready.
-func (in *inspection) unreadyOnPool(ctx context.Context, w inspect.Workload) (unready bool, err error) {
+// unreadyOnPool reports whether a workload has a Pod on one of the pool's Nodes that is not ready. Pods that came after the first look
+// have not had the grace period, and an autoscaler may bring some for every look.
+func (in *inspection) unreadyOnPool(ctx context.Context, w inspect.Workload, began time.Time) (unready bool, err error) {
 	selector, err := metav1.LabelSelectorAsSelector(w.Selector)
 	if err != nil {
 		return false, err
 	}
 	err = each(ctx, in, &corev1.PodList{}, func(pod *corev1.Pod) {
-		unready = unready || !inspect.Ready(pod) && pod.DeletionTimestamp == nil &&
+		unready = unready || !inspect.Ready(pod) && pod.DeletionTimestamp == nil && !pod.CreationTimestamp.After(began) &&
 			slices.ContainsFunc(in.Pools, func(p inspect.Pool) bool { return slices.Contains(p.Nodes, pod.Spec.NodeName) })
 	}, client.InNamespace(w.Namespace), client.MatchingLabelsSelector{Selector: selector})
 	return unready, err

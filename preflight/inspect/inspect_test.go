@@ -93,10 +93,29 @@ func TestABaselineOfAnySizeFitsATerminationMessageAndExcusesAllThatItWasGiven(t 
 		g.Expect(json.Unmarshal(report.Summary(), &summary)).To(Succeed())
 		request := Request{Baseline: summary.Baseline, Since: time.Now()}
 		for _, w := range broken[:min(len(broken), 200)] {
-			f, _ := request.JudgeWorkload(w)
+			f, _ := request.JudgeWorkload(w, nil)
 			g.Expect(f.Result).To(Equal(Warn))
 		}
-		f, _ := request.JudgeWorkload(Workload{Ref: preflight.Ref{Kind: "Deployment", Namespace: "other", Name: "new"}, Wanted: 1})
+		f, _ := request.JudgeWorkload(Workload{Ref: preflight.Ref{Kind: "Deployment", Namespace: "other", Name: "new"}, Wanted: 1}, nil)
 		g.Expect(f.Result == Fail).To(Equal(size.namespaces <= 600), "%v", size)
+	}
+}
+
+func TestOnlyPodsOnThePoolCountForADaemonSetOrAWorkloadThatMayHaveBeenScaled(t *testing.T) {
+	request := Request{Baseline: BaselineOf(nil), Since: time.Now()}
+	judge := func(w Workload, unreadyOnPool bool) bool {
+		f, found := request.JudgeWorkload(w, func() bool { return unreadyOnPool })
+		return found && f.Result == Fail
+	}
+	for name, test := range map[string]struct {
+		workload         Workload
+		failsWithoutPods bool
+	}{
+		"a DaemonSet":             {Workload{Ref: preflight.Ref{Kind: daemonSet}, Wanted: 9, Available: 8}, false},
+		"autoscaled":              {Workload{Wanted: 9, Available: 1, Scaled: anyTime}, false},
+		"autoscaled, with no Pod": {Workload{Wanted: 9, Scaled: anyTime}, true},
+		"never scaled":            {Workload{Wanted: 9, Available: 8}, true},
+	} {
+		NewWithT(t).Expect([]bool{judge(test.workload, true), judge(test.workload, false)}).To(Equal([]bool{true, test.failsWithoutPods}), name)
 	}
 }

@@ -18,6 +18,8 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/preflight"
 )
 
+const daemonSet = "DaemonSet"
+
 // Workload is a Deployment, a StatefulSet or a DaemonSet.
 type Workload struct {
 	preflight.Ref
@@ -25,8 +27,7 @@ type Workload struct {
 	// Deployed is when it was created or its Pod template was last written, and Scaled when its replicas were.
 	Deployed, Scaled time.Time
 	Deleting         bool
-	// Selector is set for a DaemonSet, of which only the Pods on the pool's Nodes say anything about the pool.
-	Selector *metav1.LabelSelector
+	Selector         *metav1.LabelSelector
 }
 
 // WorkloadOf reads one.
@@ -34,11 +35,11 @@ func WorkloadOf(obj metav1.Object) Workload {
 	w := Workload{Ref: preflight.Ref{Namespace: obj.GetNamespace(), Name: obj.GetName()}, Deployed: obj.GetCreationTimestamp().Time, Deleting: obj.GetDeletionTimestamp() != nil}
 	switch o := obj.(type) {
 	case *appsv1.Deployment:
-		w.Kind, w.Wanted, w.Available = "Deployment", ptr.Deref(o.Spec.Replicas, 1), o.Status.AvailableReplicas
+		w.Kind, w.Wanted, w.Available, w.Selector = "Deployment", ptr.Deref(o.Spec.Replicas, 1), o.Status.AvailableReplicas, o.Spec.Selector
 	case *appsv1.StatefulSet:
-		w.Kind, w.Wanted, w.Available = "StatefulSet", ptr.Deref(o.Spec.Replicas, 1), o.Status.AvailableReplicas
+		w.Kind, w.Wanted, w.Available, w.Selector = "StatefulSet", ptr.Deref(o.Spec.Replicas, 1), o.Status.AvailableReplicas, o.Spec.Selector
 	case *appsv1.DaemonSet:
-		w.Kind, w.Wanted, w.Available, w.Selector = "DaemonSet", o.Status.DesiredNumberScheduled, o.Status.NumberAvailable, o.Spec.Selector
+		w.Kind, w.Wanted, w.Available, w.Selector = daemonSet, o.Status.DesiredNumberScheduled, o.Status.NumberAvailable, o.Spec.Selector
 	}
 	// Kubernetes keeps only when each writer last changed any of its fields, so an edit of replicas may count as a deployment.
 	for _, entry := range obj.GetManagedFields() {
@@ -62,7 +63,7 @@ var anyTime = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // InDoubt reports whether a workload lacks Pods, or has none by which to tell that it works.
 func (w Workload) InDoubt() bool {
-	return !w.Deleting && (w.Available < w.Wanted || w.Wanted == 0 && w.Selector == nil)
+	return !w.Deleting && (w.Available < w.Wanted || w.Wanted == 0 && w.Kind != daemonSet)
 }
 
 // Baseline has a short digest of each workload that was in doubt before a rollout. All others of that time were available. It must fit
@@ -108,7 +109,8 @@ func (b Baseline) has(w Workload) bool {
 }
 
 // JudgeWorkload says what it means that a workload is in doubt now, if anything. A failure counts only if it lasts for the grace period.
-func (r *Request) JudgeWorkload(w Workload) (f Finding, found bool) {
+// Where the numbers alone say nothing about the pool, it asks whether a Pod on the pool's Nodes is not ready.
+func (r *Request) JudgeWorkload(w Workload, unreadyOnPool func() bool) (f Finding, found bool) {
 	f = Finding{Check: v1alpha1.WorkloadsInspection, Result: Warn, Object: w.Kind + " " + w.Namespace + "/" + w.Name, Fix: "That does not count against the rollout"}
 	f.Reason = fmt.Sprintf("has %d of %d Pods available", w.Available, w.Wanted)
 	switch {
@@ -118,8 +120,10 @@ func (r *Request) JudgeWorkload(w Workload) (f Finding, found bool) {
 		f.Reason += ", and was not available before the rollout either"
 	case !w.Deployed.Before(r.Since):
 		f.Reason += ", and was deployed during the rollout"
-	case !w.Scaled.Before(r.Since) && w.Available > 0:
+	case !w.Scaled.Before(r.Since) && w.Available > 0 && !unreadyOnPool():
 		f.Reason += ", and may have been scaled during the rollout"
+	case w.Kind == daemonSet && !unreadyOnPool():
+		return f, false
 	default:
 		f.Result, f.Reason = Fail, fmt.Sprintf("was available before the rollout, and %s", f.Reason)
 		f.Fix = fmt.Sprintf("Look at its Pods in that cluster: kubectl -n %s describe %s %s", w.Namespace, strings.ToLower(w.Kind), w.Name)

@@ -166,6 +166,30 @@ func TestAWorkloadThatDoesNotComeBackHaltsInStagingAndOneThatWasBrokenBeforeDoes
 	e.expectQuiet()
 }
 
+func TestAnAutoscaledWorkloadFailsOnlyByItsPodsOnThePool(t *testing.T) {
+	long(t)
+	e := start(t, sandbox.AllGates)
+	server, err := sandbox.StartWorkload(e.Ctx)
+	e.Must(err)
+	t.Cleanup(func() { e.Must(server.Stop()) })
+	w, p := drive.New(e.Ctx, e.Gomega, server, "shop"), e.ManagedCluster("a", v131).Pool("w", v131, 1).Settle(1, v131)
+	e.allowInspection("a", w)
+	e.RolloutPolicy("p", v1alpha1.RolloutPolicySpec{PoolStages: []v1alpha1.Stage{{Name: "all", SoakSeconds: 3600}}})
+	// Its Pods wait for a Node, as they have no scheduler.
+	shop := w.App("shop", "", 1, 1)
+	e.Hook("workloads", v1alpha1.PostUpgrade, inspects(v1alpha1.WorkloadsInspection))
+	p.SetImage("second")
+	e.Eventually(p.Admitted).Should(says("True Soaking"))
+
+	e.Expect(w.Kubectl("scale", "deployment", shop.Name, "--replicas=2")).To(prints())
+	e.Eventually(p.Admitted).Should(says("True Soaking", "may have been scaled"))
+	for _, pod := range w.Pods(shop.Name) {
+		target := corev1.ObjectReference{Kind: "Node", Name: e.Node(p.Names()[0]).Name}
+		w.Must(w.Client.SubResource("binding").Create(w.Ctx, &pod, &corev1.Binding{ObjectMeta: w.Meta(pod.Name), Target: target}))
+	}
+	e.Eventually(p.Admitted).Should(says("False Halted", "Deployment shop/shop was available before the rollout, and has 1 of 2"))
+}
+
 func TestAUsersOwnJobRepeatsThroughEachSoakOfAnImage(t *testing.T) {
 	long(t)
 	e := start(t, sandbox.AllGates)
