@@ -25,9 +25,13 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/preflight/observe"
 )
 
-// BatchDelay lets one pass answer many changes to Machines, or to our own conditions. A Machine has half a dozen as it comes up,
-// and a pass looks at them all, so a large scale-up would otherwise cost their number squared.
-const BatchDelay = 200 * time.Millisecond
+const (
+	// BatchDelay lets one pass answer many changes to Machines, or to our own conditions.
+	BatchDelay = 200 * time.Millisecond
+	// delayPerMachine lengthens that for a large cluster. A Machine has half a dozen changes as it comes up, and a pass looks at them all,
+	// so a scale-up would otherwise cost their number squared.
+	delayPerMachine = 2 * time.Millisecond
+)
 
 type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
 
@@ -49,7 +53,7 @@ func (f Factory) watch(name string) *builder.Builder {
 			return nil
 		}))
 	for _, kind := range append(cache.Members(), &clusterv1.Cluster{}, &v1alpha1.ClusterRollout{}) {
-		b = b.Watches(kind, wakeOwnCluster(f.delayFor(kind)), builder.WithPredicates(cache.Changed))
+		b = b.Watches(kind, f.wakeOwnCluster(), builder.WithPredicates(cache.Changed))
 	}
 	for _, kind := range cache.Resources() {
 		b = b.Watches(kind, handler.EnqueueRequestsFromMapFunc(f.selectedClusters), builder.WithPredicates(sinceStart, predicate.GenerationChangedPredicate{}))
@@ -61,30 +65,31 @@ func (f Factory) watch(name string) *builder.Builder {
 // sinceStart drops what was there at the start, when every cluster gets a pass anyway.
 var sinceStart = predicate.Funcs{CreateFunc: func(e event.CreateEvent) bool { return !e.IsInInitialList }}
 
-// delayFor returns the time from a change to an object of that kind until the pass.
-func (f Factory) delayFor(kind client.Object) time.Duration {
-	switch kind.(type) {
-	case *clusterv1.Machine:
-		return BatchDelay
-	case *clusterv1.MachineSet:
-		return f.giveWay
-	}
-	return 0
-}
-
-// wakeOwnCluster asks for a pass over the cluster that an object belongs to.
-func wakeOwnCluster(delay time.Duration) handler.Funcs {
-	add := func(q queue, obj client.Object) {
-		q.AddAfter(ctrl.Request{NamespacedName: observe.ClusterKey(obj)}, delay)
+// wakeOwnCluster asks for a pass over the cluster that an object belongs to. It serves one watch, whose events come one at a time.
+func (f Factory) wakeOwnCluster() handler.Funcs {
+	machines := map[client.ObjectKey]int{}
+	add := func(q queue, obj client.Object, more int) {
+		key, delay := observe.ClusterKey(obj), time.Duration(0)
+		switch obj.(type) {
+		case *clusterv1.Machine:
+			machines[key] += more
+			delay = max(BatchDelay, time.Duration(machines[key])*delayPerMachine)
+			if machines[key] == 0 {
+				delete(machines, key)
+			}
+		case *clusterv1.MachineSet:
+			delay = f.giveWay
+		}
+		q.AddAfter(ctrl.Request{NamespacedName: key}, delay)
 	}
 	return handler.Funcs{
-		CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) { add(q, e.Object) },
-		DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { add(q, e.Object) },
+		CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) { add(q, e.Object, 1) },
+		DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { add(q, e.Object, -1) },
 		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) {
 			if cache.OnlyReportsDiffer(e.ObjectOld, e.ObjectNew) {
 				addLast(q, observe.ClusterKey(e.ObjectNew), BatchDelay)
 			} else {
-				add(q, e.ObjectNew)
+				add(q, e.ObjectNew, 0)
 			}
 		},
 	}
