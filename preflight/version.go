@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
+	"k8s.io/utils/lru"
 )
 
 // Version is a Kubernetes version as providers write it: the "v" and the patch are optional, and a
@@ -31,9 +32,15 @@ var (
 
 const maxVersionLength = 256
 
+// parsed has the versions that were read last. A fleet has few, and the rules read each many times.
+var parsed = lru.New(256)
+
 // ParseVersion reads a version such as "1.31", "v1.31.2" or "v1.31.2+rke2r1".
 func ParseVersion(text string) (Version, error) {
 	text = strings.TrimSpace(text)
+	if v, known := parsed.Get(text); known {
+		return v.(Version), nil
+	}
 	var m []string
 	if len(text) <= maxVersionLength {
 		m = versionPattern.FindStringSubmatch(text)
@@ -51,6 +58,7 @@ func ParseVersion(text string) (Version, error) {
 	if m[6] != "" {
 		v.vendor = vendorToken.FindAllString(strings.ToLower(m[6]), -1)
 	}
+	parsed.Add(text, v)
 	return v, nil
 }
 

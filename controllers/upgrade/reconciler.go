@@ -74,7 +74,7 @@ func (r *Reconciler) enforce(ctx context.Context, c *observe.Cluster) error {
 			if admission.HoldsControlPlane(c) {
 				owned.EnforceSpec(cp)
 			} else {
-				owned.SetEnforced(cp, enforced && !c.Object.Spec.Topology.IsDefined())
+				owned.SetEnforced(cp, enforced && !c.HasTopology())
 			}
 		})
 		// A kind in another API group may be ours to read, and not to write.

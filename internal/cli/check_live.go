@@ -44,7 +44,7 @@ func (a *app) readLive(ctx context.Context, input *manifest.Input, report *check
 	}
 	classes := map[client.ObjectKey]*clusterv1.ClusterClass{}
 	for _, c := range live {
-		if key := c.Object.GetClassKey(); c.Object.Spec.Topology.IsDefined() && classes[key] == nil {
+		if key := c.Object.GetClassKey(); c.HasTopology() && classes[key] == nil {
 			class := &clusterv1.ClusterClass{}
 			if err := a.client.Get(ctx, key, class); err == nil {
 				classes[key] = class

@@ -60,7 +60,7 @@ func (a *app) plan(ctx context.Context, name, to string, via, everyMinor []strin
 	}
 	side := declared.Side{Cluster: c, Live: true, Contents: declared.Contents{}}
 	listed.addContents(side.Contents)
-	if c.Object.Spec.Topology.IsDefined() {
+	if c.HasTopology() {
 		side.Class = &clusterv1.ClusterClass{}
 		if err := a.client.Get(ctx, c.Object.GetClassKey(), side.Class); err != nil {
 			return fmt.Errorf("reading the ClusterClass: %w", err)

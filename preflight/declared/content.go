@@ -142,7 +142,7 @@ func (s Side) controlPlaneInfrastructure() preflight.Ref {
 
 // controlPlaneSources returns what has a control plane's configuration, and the template of its Machines.
 func (s Side) controlPlaneSources() [2]preflight.Ref {
-	if s.Object.Spec.Topology.IsDefined() {
+	if s.HasTopology() {
 		return s.controlPlaneTemplates()
 	}
 	return [2]preflight.Ref{s.ControlPlane.Ref, s.controlPlaneInfrastructure()}

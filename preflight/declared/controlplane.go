@@ -98,7 +98,7 @@ func (s *Step) judgeControlPlane(from, to preflight.Version, facts preflight.Upg
 		asked = from
 	}
 	_, unchecked := after.Object.Annotations[clusterv1.ClusterTopologyUnsafeUpdateVersionAnnotation]
-	lowersTopology := after.Object.Spec.Topology.IsDefined() && to.Compare(asked) < 0 && !unchecked
+	lowersTopology := after.HasTopology() && to.Compare(asked) < 0 && !unchecked
 	switch minors := to.Minor - asked.Minor; {
 	case minors == 0 && lowersTopology:
 		s.Refusals = append(s.Refusals, fmt.Sprintf("a topology's version cannot go down, from %s to %s", asked, to))

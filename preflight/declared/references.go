@@ -40,7 +40,7 @@ func (s Side) references() (all []reference) {
 			all = append(all, reference{from, to, member})
 		}
 	}
-	if class := s.Object.GetClassKey(); s.Object.Spec.Topology.IsDefined() {
+	if class := s.Object.GetClassKey(); s.HasTopology() {
 		add(observe.RefTo(s.Object), preflight.Ref{Kind: clusterv1.ClusterClassKind, Namespace: class.Namespace, Name: class.Name}, "")
 	} else {
 		add(s.ControlPlane.Ref, s.controlPlaneInfrastructure(), "")

@@ -46,7 +46,7 @@ func UsesOf(c *observe.Cluster, class *clusterv1.ClusterClass) Uses {
 		return uses
 	}
 	controlPlane := useBy(c.ControlPlaneGoverned(), c.Audited())
-	if c.ControlPlaneObject != nil && !c.Object.Spec.Topology.IsDefined() {
+	if c.ControlPlaneObject != nil && !c.HasTopology() {
 		uses.addTemplate(c.Key.Namespace, observe.SpecOf(c.ControlPlaneObject).InfrastructureRef(), controlPlane)
 	}
 	ofClass := controlPlane

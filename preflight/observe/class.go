@@ -138,7 +138,7 @@ func (c *Cluster) copiedFromOthers(entry string, copies ...*unstructured.Unstruc
 
 // TopologyStuck reports whether Cluster API passes no edit of the cluster's topology on, as that is paused or has an error.
 func (c *Cluster) TopologyStuck() bool {
-	return c.Object.Spec.Topology.IsDefined() && (c.Paused() || Paused(c.Object) || topologyFails(c.Object))
+	return c.HasTopology() && (c.Paused() || Paused(c.Object) || topologyFails(c.Object))
 }
 
 // TopologyRefusal is our answer to Cluster API's topology controller. That retries every second if its error differs from the last.
@@ -157,7 +157,7 @@ func topologyFails(c *clusterv1.Cluster) bool {
 
 // TopologyUnseen reports whether Cluster API has yet to look at the last edit of a cluster's topology, or of its ClusterClass.
 func (c *Cluster) TopologyUnseen() bool {
-	return c.Object.Spec.Topology.IsDefined() && !c.Paused() &&
+	return c.HasTopology() && !c.Paused() &&
 		(c.Object.Status.ObservedGeneration < c.Object.Generation || c.Class().Status.ObservedGeneration < c.Class().Generation)
 }
 

@@ -56,8 +56,9 @@ type Cluster struct {
 	// EarlierStages depends on other clusters, so it is left for the caller to fill in.
 	EarlierStages []preflight.EarlierStage
 
-	options  Options
-	policies []*v1alpha1.PreflightPolicy
+	hasTopology bool
+	options     Options
+	policies    []*v1alpha1.PreflightPolicy
 	// stored is what the topology has, and noted what it would have after the noted edit.
 	stored, noted blueprint
 	// templates has those that the pools refer to.
@@ -171,6 +172,9 @@ func Paused(obj client.Object) bool {
 	_, moving := obj.GetAnnotations()[clusterctlv1.DeleteForMoveAnnotation]
 	return moving || annotations.HasPaused(obj)
 }
+
+// HasTopology reports whether the Cluster has a ClusterClass. Cluster API's own test compares a whole struct, and we ask for each Machine.
+func (c *Cluster) HasTopology() bool { return c.hasTopology }
 
 // Gates returns the feature gates under which the cluster is judged.
 func (c *Cluster) Gates() feature.Gates { return c.options.Gates }

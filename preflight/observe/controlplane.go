@@ -23,10 +23,10 @@ func (r Reader) readControlPlane(ctx context.Context, c *Cluster) error {
 	case c.Missing:
 		cp.Problem = fmt.Sprintf("Cluster %s does not exist", c.Key.Name)
 		return nil
-	case r.Declared && c.Object.Spec.Topology.IsDefined():
+	case r.Declared && c.HasTopology():
 		*cp = preflight.ControlPlane{Ref: RefTo(c.Object), Initialized: true, Desired: c.Object.Spec.Topology.Version}
 		return nil
-	case !ref.IsDefined() && c.Object.Spec.Topology.IsDefined():
+	case !ref.IsDefined() && c.HasTopology():
 		cp.Problem = "the topology has not created the control plane yet"
 		return nil
 	case !ref.IsDefined():

@@ -31,7 +31,7 @@ func (p MachinePool) Audited() bool { return p.Cluster.modeFor(p.Object.Labels) 
 
 // Managed reports whether a ClusterClass topology sets its version.
 func (p MachinePool) Managed() bool {
-	return p.Cluster.Object.Spec.Topology.IsDefined() && labels.IsTopologyOwned(p.Object)
+	return p.Cluster.HasTopology() && labels.IsTopologyOwned(p.Object)
 }
 
 // Entry returns a managed pool's entry in the topology of some version of its Cluster, or an empty one.

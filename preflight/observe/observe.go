@@ -90,6 +90,7 @@ func (r Reader) Cluster(ctx context.Context, key client.ObjectKey, newer ...clie
 	if err := r.readCluster(ctx, c, newer); err != nil {
 		return nil, fmt.Errorf("reading Cluster %s: %w", key, err)
 	}
+	c.hasTopology = c.Object.Spec.Topology.IsDefined()
 
 	var (
 		deployments  clusterv1.MachineDeploymentList

@@ -170,7 +170,7 @@ func (p *Pool) OnDelete() bool {
 
 // Managed reports whether a ClusterClass topology sets the pool's version.
 func (p *Pool) Managed() bool {
-	return p.Deployment != nil && p.Cluster.Object.Spec.Topology.IsDefined() && labels.IsTopologyOwned(p.Deployment)
+	return p.Deployment != nil && p.Cluster.HasTopology() && labels.IsTopologyOwned(p.Deployment)
 }
 
 // TopologyName returns the name of a managed pool's entry in the Cluster's topology.

@@ -83,7 +83,7 @@ func JudgeUpgrade(c *observe.Cluster, to preflight.Version) preflight.Decision {
 	obstacles, unfinished := preflight.Messages(upgrade.ObstaclesTo(to)), preflight.Messages(upgrade.InProgress())
 	switch {
 	// A topology's own edit is part of what is in progress by now.
-	case len(obstacles) == 0 && len(unfinished) > 0 && !c.Object.Spec.Topology.IsDefined():
+	case len(obstacles) == 0 && len(unfinished) > 0 && !c.HasTopology():
 		return preflight.Warn("the upgrade to %s begins before the last one has ended: %s", to, preflight.List(unfinished, ", and "))
 	case len(obstacles) == 0:
 		return preflight.Decision{}

@@ -67,7 +67,7 @@ func instruct(c *observe.Cluster, step preflight.Step) Step {
 	s := Step{Step: step}
 	switch {
 	case step.Automatic || step.UnderWay:
-	case step.Pool == nil && c.Object.Spec.Topology.IsDefined():
+	case step.Pool == nil && c.HasTopology():
 		s.Commands = []string{observe.RefTo(c.Object).SetField(step.To, "spec", "topology", "version")}
 	case step.Pool == nil:
 		cp := c.ControlPlane.Ref

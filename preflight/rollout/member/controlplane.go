@@ -65,7 +65,7 @@ func OfControlPlane(c *observe.Cluster) *Member {
 	if span, err := cp.Span(); err == nil {
 		m.From.Version = span.Oldest.String()
 	}
-	m.Managed, m.AwaitsTopology = c.Object.Spec.Topology.IsDefined(), c.TopologyStuck() || c.ControlPlaneAwaitsClass()
+	m.Managed, m.AwaitsTopology = c.HasTopology(), c.TopologyStuck() || c.ControlPlaneAwaitsClass()
 	m.Paused = c.Paused() || owned.ByUser(obj.GetAnnotations(), clusterv1.PausedAnnotation)
 	m.Blind = m.Blind || !cp.Initialized
 	m.WayOut = "Revert or fix the change. That needs no turn, and the Machine that failed is then deleted if it never got a Node"
