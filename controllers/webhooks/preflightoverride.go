@@ -29,7 +29,7 @@ func (w Handlers) mutateOverride(ctx context.Context, review admit.Review[v1alph
 		return preflight.Decision{}, nil
 	}
 	ours := w.View.Scope.InNamespace(review.Namespace) || review.Namespace == w.View.Options.FleetNamespace
-	if ptr.Deref(review.DryRun, false) && probe.Answer(o, w.View.Options, ours) {
+	if ptr.Deref(review.DryRun, false) && probe.Answer(o, w.View.Options, ours, len(w.View.Scope.Namespaces) > 0) {
 		return preflight.Decision{}, nil
 	}
 	if errs := hold.ValidateOverride(&o.Spec, w.View.Clock.Now()); len(errs) > 0 {

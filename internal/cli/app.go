@@ -38,8 +38,9 @@ type app struct {
 	stopTimer context.CancelFunc
 	client    client.WithWatch
 	namespace string
-	// manager is what it said of itself, as of the last observe.
-	manager probe.Manager
+	// manager is what it said of itself, as of the last observe, and managers what it said for each namespace.
+	manager  probe.Manager
+	managers map[string]probe.Manager
 }
 
 func (a *app) addAllNamespacesFlag(cmd *cobra.Command) {

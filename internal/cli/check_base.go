@@ -20,12 +20,12 @@ import (
 type readSide func(context.Context, client.ObjectKey) (declared.Side, error)
 
 func (a *app) declaredReader(input *manifest.Input) (readSide, error) {
-	reader, err := a.reader(input.Snapshot)
+	reader, err := a.reader(input.Snapshot, a.manager)
 	reader.Declared = true
 	inventory := input.Inventory()
 	return func(ctx context.Context, key client.ObjectKey) (side declared.Side, err error) {
 		side.Contents, side.Inventory = input.Contents, inventory
-		if side.Cluster, err = reader.Cluster(ctx, key); err != nil || !side.Object.Spec.Topology.IsDefined() {
+		if side.Cluster, err = reader.Cluster(ctx, key); err != nil || !side.HasTopology() {
 			return side, err
 		}
 		if class := (&clusterv1.ClusterClass{}); input.Snapshot.Get(ctx, side.Object.GetClassKey(), class) == nil {

@@ -5,10 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-preflight/cluster-api-preflight/feature"
 	"github.com/capi-preflight/cluster-api-preflight/internal/probe"
@@ -20,11 +23,11 @@ import (
 
 // reader judges as the manager does, or with every gate on if that could not be asked. The checks and the guard are always run,
 // to show what they would do.
-func (a *app) reader(snapshot *observe.Snapshot) (r observe.Reader, err error) {
+func (a *app) reader(snapshot *observe.Snapshot, m probe.Manager) (r observe.Reader, err error) {
 	r = observe.Reader{Client: snapshot}
 	r.Gates = feature.Gates{Holds: true, UpgradeGuard: true, Hooks: true, Rollouts: true}
-	r.FleetNamespace = cmp.Or(a.manager.FleetNamespace, a.fleetNamespace)
-	if m := a.manager; m.State == probe.Up {
+	r.FleetNamespace = cmp.Or(m.FleetNamespace, a.fleetNamespace)
+	if m.State == probe.Up {
 		r.Gates.Hooks, r.Gates.Rollouts = m.Gates[feature.MachineLifecycleHooks], m.Gates[feature.RolloutControl]
 		r.Disabled, r.DefaultMode = m.DisabledChecks, m.DefaultMode
 	}
@@ -54,16 +57,16 @@ func (a *app) observeIn(ctx context.Context, namespace, name string) ([]*observe
 	if len(keys) == 0 {
 		return nil, l, nil
 	}
-	a.manager = probe.Ask(ctx, a.client, keys[0].Namespace)
-	reader, err := a.reader(l.snapshot)
-	if err != nil {
-		return nil, nil, err
-	}
-	if err := l.addFleet(ctx, reader.FleetNamespace); err != nil {
+	a.askManagers(ctx, keys)
+	if err := l.addFleet(ctx, cmp.Or(a.manager.FleetNamespace, a.fleetNamespace)); err != nil {
 		return nil, nil, err
 	}
 	var clusters []*observe.Cluster
 	for _, key := range keys {
+		reader, err := a.reader(l.snapshot, a.managers[key.Namespace])
+		if err != nil {
+			return nil, nil, err
+		}
 		c, err := reader.Cluster(ctx, key)
 		if err != nil {
 			return nil, nil, err
@@ -71,6 +74,29 @@ func (a *app) observeIn(ctx context.Context, namespace, name string) ([]*observe
 		clusters = append(clusters, c)
 	}
 	return clusters, l, nil
+}
+
+// askManagers lets the first one that is installed speak for all.
+func (a *app) askManagers(ctx context.Context, clusters []client.ObjectKey) {
+	namespaces := sets.New[string]()
+	for _, key := range clusters {
+		namespaces.Insert(key.Namespace)
+	}
+	a.managers, a.manager = probe.AskAll(ctx, a.client, sets.List(namespaces)), probe.Manager{State: probe.Absent}
+	for _, key := range clusters {
+		if a.manager.State == probe.Absent {
+			a.manager = a.managers[key.Namespace]
+		}
+	}
+}
+
+// managerWarnings adds the namespaces that a confined manager leaves alone.
+func (a *app) managerWarnings() []string {
+	absent := slices.DeleteFunc(slices.Sorted(maps.Keys(a.managers)), func(namespace string) bool { return a.managers[namespace].State != probe.Absent })
+	if len(absent) == 0 || a.manager.State == probe.Absent {
+		return a.manager.Warnings()
+	}
+	return append(a.manager.Warnings(), "No manager looks after these namespaces, whose pools are judged as if every gate were on: "+preflight.List(absent, ", ")+".")
 }
 
 // addEarlierStages fills in what a RolloutPolicy that guards control planes has each cluster wait for. The clusters are all those

@@ -33,12 +33,12 @@ func (a *app) status(ctx context.Context, name string, watch bool) error {
 		err := a.addEarlierStages(ctx, clusters, name != "")
 		status := fleetStatus{Clusters: []clusterStatus{}, detailed: name != ""}
 		for _, c := range clusters {
-			if s := statusOf(c, a.selector, a.manager); len(s.Pools)+len(s.MachinePools) > 0 || status.detailed || a.selector.matches(c, c.Object) {
+			if s := statusOf(c, a.selector, a.managers[c.Key.Namespace]); len(s.Pools)+len(s.MachinePools) > 0 || status.detailed || a.selector.matches(c, c.Object) {
 				status.Clusters = append(status.Clusters, s)
 			}
 		}
 		if len(clusters) > 0 {
-			status.Manager, status.Warnings = new(a.manager), a.manager.Warnings()
+			status.Manager, status.Warnings = new(a.manager), a.managerWarnings()
 		}
 		if listed.fleetHidden {
 			status.Warnings = append(status.Warnings, "You may not read the fleet's policies and hooks, so any that there are do not count here. The pools' own conditions have them.")

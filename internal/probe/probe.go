@@ -43,16 +43,18 @@ type Manager struct {
 	DisabledChecks []v1alpha1.Check             `json:"disabledChecks,omitempty"`
 	DefaultMode    v1alpha1.Mode                `json:"defaultMode,omitempty"`
 	FleetNamespace string                       `json:"fleetNamespace,omitempty"`
+	// Confined says that it looks after only some namespaces.
+	Confined bool `json:"confined,omitempty"`
 }
 
 // Answer reports whether an override is the question, and if so writes the answer into it.
-func Answer(o *v1alpha1.PreflightOverride, options observe.Options, looksAfterNamespace bool) bool {
+func Answer(o *v1alpha1.PreflightOverride, options observe.Options, looksAfterNamespace, confined bool) bool {
 	if !metav1.HasAnnotation(o.ObjectMeta, annotation) {
 		return false
 	}
 	m := Manager{State: Absent}
 	if looksAfterNamespace {
-		m = Manager{Up, options.Gates.ByName(), options.Disabled, cmp.Or(options.DefaultMode, v1alpha1.EnforceMode), options.FleetNamespace}
+		m = Manager{Up, options.Gates.ByName(), options.Disabled, cmp.Or(options.DefaultMode, v1alpha1.EnforceMode), options.FleetNamespace, confined}
 	}
 	answer, _ := json.Marshal(m) // These types always marshal.
 	o.Annotations[annotation] = string(answer)
@@ -74,6 +76,18 @@ func Ask(ctx context.Context, c client.Client, namespace string) (m Manager) {
 		return Manager{State: Down}
 	}
 	return Manager{State: Unknown}
+}
+
+// AskAll asks for each of some namespaces, until an answer holds for all the rest.
+func AskAll(ctx context.Context, c client.Client, namespaces []string) map[string]Manager {
+	answers, last := map[string]Manager{}, Manager{State: Absent}
+	for _, namespace := range namespaces {
+		if last.State == Absent || last.Confined {
+			last = Ask(ctx, c, namespace)
+		}
+		answers[namespace] = last
+	}
+	return answers
 }
 
 // Warnings says where the manager does less than a reader of its verdicts would expect.

@@ -89,6 +89,15 @@ func TestAnotherNamespaceIsLeftAlone(t *testing.T) {
 	e.Expect(e.cli("status", "-o", "json")).To(prints(`"state": "Absent"`))
 }
 
+func TestStatusAsksAConfinedManagerAboutEachNamespace(t *testing.T) {
+	e := start(t, holdsOnly)
+	first := drive.New(e.Ctx, e.Gomega, e.Sandbox, "0-"+e.Namespace)
+	t.Cleanup(first.Retire)
+	first.Provisioning(cloud.ManagedControlPlane, "a", v131)
+	e.Provisioning(cloud.ManagedControlPlane, "a", v131)
+	e.Expect(e.cli("status", "-A", "-o", "json")).To(prints(`"state": "Up"`, "No manager looks after these namespaces", ": "+first.Namespace))
+}
+
 // The annotation stops the controller of the one object that has it. Those below carry on, and so must we.
 func TestThePausedAnnotationIsNotInherited(t *testing.T) {
 	e := start(t, sandbox.AllGates)
