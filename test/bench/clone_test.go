@@ -16,6 +16,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/capi-preflight/cluster-api-preflight/api/v1alpha1"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox"
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
 )
@@ -98,6 +99,7 @@ func (f *fleet) restartCore(args ...string) {
 func (f *fleet) atEachSize(b *testing.B, measure func(*testing.B)) {
 	for _, size := range []int{200, 2000} {
 		b.Run(fmt.Sprint(size, "-clusters"), func(b *testing.B) {
+			f.restore()
 			f.growTo(size)
 			measure(b)
 		})
@@ -176,8 +178,14 @@ func (f *fleet) edited(change func(*unstructured.Unstructured), kinds ...string)
 	return objects
 }
 
-// erase deletes all below a key.
-func (f *fleet) erase(prefix string) {
-	_, err := f.store.Delete(f.Ctx, prefix, etcd.WithPrefix())
-	f.Must(err)
+// restore undoes what an earlier measurement has left.
+func (f *fleet) restore() {
+	if f.size == 1 {
+		return
+	}
+	for _, resource := range []string{"rolloutruns", "clusterrollouts"} {
+		_, err := f.store.Delete(f.Ctx, "/registry/"+v1alpha1.Group+"/"+resource+"/", etcd.WithPrefix())
+		f.Must(err)
+	}
+	f.put(0, f.original)
 }

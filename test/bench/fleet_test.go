@@ -95,7 +95,6 @@ func (f *fleet) withCoreCaching(run func()) {
 // again and again for want of its infrastructure.
 func (f *fleet) withCoreAtWork(run func()) {
 	f.put(0, f.edited(func(obj *unstructured.Unstructured) { obj.SetOwnerReferences(nil) }, cloud.ManagedControlPlane.Kind))
-	defer f.put(0, f.edited(func(*unstructured.Unstructured) {}, cloud.ManagedControlPlane.Kind))
 	f.withCoreCaching(func() {
 		run()
 		f.Expect(scrape(f.Env, f.Sandbox.Core).Sum("workqueue_depth")).To(BeNumerically("<", f.size/2), "Cluster API leaves the fleet alone")

@@ -75,9 +75,6 @@ func (f *fleet) measureRollout(b *testing.B) {
 		figures["ms-halt-to-last-replacement"] = ms(f.timeHalt(canary, rolling))
 		report(b, figures)
 	})
-	f.erase("/registry/" + v1alpha1.Group + "/rolloutruns/")
-	f.erase("/registry/" + v1alpha1.Group + "/clusterrollouts/")
-	f.put(0, f.original)
 }
 
 // newTemplates returns the writes that give each cluster the template "new", with the bad image and one of ten other fields.

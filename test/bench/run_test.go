@@ -5,6 +5,7 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	"github.com/prometheus/procfs"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -17,11 +18,11 @@ import (
 	"github.com/capi-preflight/cluster-api-preflight/test/sandbox/drive"
 )
 
-// BenchmarkRun takes 200 clusters of one worker to a new image under the real Cluster API: 20 in staging, a soak, and then the rest, 45 at
+// BenchmarkRun takes 200 clusters of one worker to a new image under the real Cluster API: 20 in staging, a soak, and then the rest, 30 at
 // a time. In the baseline there is no add-on, and the benchmark edits each pool at the moment at which its turn would come. Both are timed
 // from the end of the settle time.
 func BenchmarkRun(b *testing.B) {
-	const clusters, staging, limit, boot, soak = 200, 20, 45, 30, 30 * time.Second
+	const clusters, staging, limit, boot, soak = 200, 20, 30, 60, 30 * time.Second
 	e := start(b, sandbox.Beside)
 	var all []*drive.Cluster
 	for i := range clusters {
@@ -63,7 +64,7 @@ func BenchmarkRun(b *testing.B) {
 	}
 
 	idle(e, e.Sandbox.Core)
-	before, began, edited := present(), time.Now(), 0
+	before, began, edited, busy := present(), time.Now(), 0, busyTime(e)
 	for _, end := range []int{staging, clusters} {
 		e.Eventually(func() int {
 			rolled := rolledSince(before)
@@ -77,6 +78,7 @@ func BenchmarkRun(b *testing.B) {
 		}
 	}
 	without := time.Since(began)
+	coresWithout := float64(busyTime(e)-busy) / float64(without)
 
 	withManager(e, func(m *sandbox.Manager) {
 		e.RolloutPolicy("p", v1alpha1.RolloutPolicySpec{
@@ -84,12 +86,25 @@ func BenchmarkRun(b *testing.B) {
 		})
 		idle(e, m.Process)
 		idle(e, e.Sandbox.Core)
-		before, began = present(), time.Now().Add(settle)
+		before, began, busy = present(), time.Now().Add(settle), busyTime(e)
 		inParallel(e, clusters, func(i int) error { return edit(i, "with") })
 		e.Eventually(rolledSince, "30m", "1s").WithArguments(before).Should(Equal(clusters))
 		with := time.Since(began)
-		report(b, map[string]float64{"s-with": with.Seconds(), "s-without": without.Seconds(), "percent-longer": 100 * (with.Seconds()/without.Seconds() - 1)})
+		report(b, map[string]float64{
+			"s-with": with.Seconds(), "s-without": without.Seconds(), "percent-longer": 100 * (with.Seconds()/without.Seconds() - 1),
+			"cores-with": float64(busyTime(e)-busy) / float64(with+settle), "cores-without": coresWithout,
+		})
 	})
+}
+
+// busyTime returns how long the machine's cores have worked in all. It needs Linux.
+func busyTime(e *drive.Env) time.Duration {
+	proc, err := procfs.NewDefaultFS()
+	e.Must(err)
+	stat, err := proc.Stat()
+	e.Must(err)
+	cpu := stat.CPUTotal
+	return time.Duration((cpu.User + cpu.Nice + cpu.System + cpu.IRQ + cpu.SoftIRQ) * float64(time.Second))
 }
 
 // machinesByPool lists from the API server's cache, and without the objects' content, so that polling costs little.
