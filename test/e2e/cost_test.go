@@ -32,7 +32,9 @@ func (e *env) countWrites() func() map[string]int {
 		&clusterv1.ClusterList{}, &clusterv1.MachineDeploymentList{}, &clusterv1.MachineSetList{}, &clusterv1.MachineList{},
 		&v1alpha1.ClusterRolloutList{}, &v1alpha1.RolloutPolicyList{}, &v1alpha1.RolloutRunList{}, &v1alpha1.RolloutHistoryList{}, &eventsv1.EventList{},
 	} {
-		watches = append(watches, e.Watch(list))
+		w := e.Watch(list)
+		e.t.Cleanup(w.Stop)
+		watches = append(watches, w)
 	}
 	last := map[types.UID]client.Object{}
 	count := func() map[string]int {

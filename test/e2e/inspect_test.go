@@ -109,6 +109,14 @@ func TestAPoolBeginsOnceItsClosedBudgetIsExcused(t *testing.T) {
 	e.Eventually(p.Images).Should(ContainElement("second"))
 }
 
+// passesAgain waits for a pass of a pool's repeating hook that begins after now.
+func (e *env) passesAgain(p *drive.Pool, hook string) {
+	now := time.Now()
+	e.EventuallyWithOffset(1, func() time.Time {
+		return cmp.Or(observe.Runs(drive.Read(e.Env, p.MD)).Find(v1alpha1.PostUpgrade, hook), &preflight.Run{}).Passed
+	}).Should(BeTemporally(">", now))
+}
+
 func TestAWorkloadThatDoesNotComeBackHaltsInStagingAndOneThatWasBrokenBeforeDoesNot(t *testing.T) {
 	e := start(t, sandbox.AllGates)
 	// Workloads looks at the whole cluster, so this has its own.
@@ -124,20 +132,14 @@ func TestAWorkloadThatDoesNotComeBackHaltsInStagingAndOneThatWasBrokenBeforeDoes
 	shop, scaled, deleted := w.App("shop", "node", 2, 2), w.App("scaled", "node", 1, 1), w.App("deleted", "node", 1, 1)
 	w.App("broken", "node", 1, 0)
 	e.Hook("workloads", v1alpha1.PostUpgrade, inspects(v1alpha1.WorkloadsInspection), drive.For(staging))
-	passesAgain := func() {
-		now := time.Now()
-		e.EventuallyWithOffset(1, func() time.Time {
-			return cmp.Or(observe.Runs(drive.Read(e.Env, staging.MD)).Find(v1alpha1.PostUpgrade, "workloads"), &preflight.Run{}).Passed
-		}).Should(BeTemporally(">", now))
-	}
 
 	production.SetImage("second")
 	staging.SetImage("second")
-	passesAgain()
+	e.passesAgain(staging, "workloads")
 	w.App("new", "node", 1, 0)
 	e.Expect(w.Kubectl("scale", "deployment", scaled.Name, "--replicas=3")).To(prints())
 	w.Delete(deleted)
-	passesAgain()
+	e.passesAgain(staging, "workloads")
 	e.Expect(staging.Admitted()).To(says("True Soaking"))
 
 	w.SetAppReady(shop, 1)
@@ -179,10 +181,11 @@ func TestAnAutoscaledWorkloadFailsOnlyByItsPodsOnThePool(t *testing.T) {
 	shop := w.App("shop", "", 1, 1)
 	e.Hook("workloads", v1alpha1.PostUpgrade, inspects(v1alpha1.WorkloadsInspection))
 	p.SetImage("second")
-	e.Eventually(p.Admitted).Should(says("True Soaking"))
+	e.passesAgain(p, "workloads")
 
 	e.Expect(w.Kubectl("scale", "deployment", shop.Name, "--replicas=2")).To(prints())
-	e.Eventually(p.Admitted).Should(says("True Soaking", "may have been scaled"))
+	e.Eventually(func() []corev1.Pod { return w.Pods(shop.Name) }).Should(HaveLen(2))
+	e.passesAgain(p, "workloads")
 	for _, pod := range w.Pods(shop.Name) {
 		target := corev1.ObjectReference{Kind: "Node", Name: e.Node(p.Names()[0]).Name}
 		w.Must(w.Client.SubResource("binding").Create(w.Ctx, &pod, &corev1.Binding{ObjectMeta: w.Meta(pod.Name), Target: target}))
