@@ -67,6 +67,8 @@ type Factory struct {
 	Providers *provider.Watches
 
 	giveWay time.Duration
+	// ignoresReports is set for a controller that reads none of our conditions.
+	ignoresReports bool
 }
 
 // GivingWay returns a factory for controllers that no Machine waits on. When a control plane ends a hold, they let the hold be lifted and
@@ -105,8 +107,10 @@ func (f Factory) Run(name string, pass Pass, extra ...source.Source) error {
 	}))
 }
 
-// OnChange has a function told of each cluster for which Run would make a pass, or whose ClusterClass has changed.
+// OnChange has a function told of each cluster for which Run would make a pass, or whose ClusterClass has changed. A change of
+// our own conditions alone is not told.
 func (f Factory) OnChange(name string, tell func(cluster client.ObjectKey)) error {
+	f.ignoresReports = true
 	ofClass := handler.EnqueueRequestsFromMapFunc(f.clustersOfClass)
 	return f.watch(name).Watches(&clusterv1.ClusterClass{}, ofClass, builder.WithPredicates(sinceStart, cache.Changed)).Complete(reconcile.Func(func(_ context.Context, request ctrl.Request) (ctrl.Result, error) {
 		tell(request.NamespacedName)

@@ -86,10 +86,10 @@ func (f Factory) wakeOwnCluster() handler.Funcs {
 		CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) { add(q, e.Object, 1) },
 		DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { add(q, e.Object, -1) },
 		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) {
-			if cache.OnlyReportsDiffer(e.ObjectOld, e.ObjectNew) {
-				addLast(q, observe.ClusterKey(e.ObjectNew), BatchDelay)
-			} else {
+			if !cache.OnlyReportsDiffer(e.ObjectOld, e.ObjectNew) {
 				add(q, e.ObjectNew, 0)
+			} else if !f.ignoresReports {
+				addLast(q, observe.ClusterKey(e.ObjectNew), BatchDelay)
 			}
 		},
 	}
