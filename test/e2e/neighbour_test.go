@@ -90,9 +90,13 @@ func TestAnotherNamespaceIsLeftAlone(t *testing.T) {
 }
 
 func TestStatusAsksAConfinedManagerAboutEachNamespace(t *testing.T) {
-	e := start(t, holdsOnly)
+	// These two namespaces come before those of the other tests, whose managers may be down.
+	e := instead.namespace(t)
 	first := drive.New(e.Ctx, e.Gomega, e.Sandbox, "0-"+e.Namespace)
+	e.Env = drive.New(e.Ctx, e.Gomega, e.Sandbox, "1-"+e.Namespace)
 	t.Cleanup(first.Retire)
+	t.Cleanup(e.Retire)
+	e.startManager(sandbox.ManagerOptions{Gates: holdsOnly})
 	first.Provisioning(cloud.ManagedControlPlane, "a", v131)
 	e.Provisioning(cloud.ManagedControlPlane, "a", v131)
 	e.Expect(e.cli("status", "-A", "-o", "json")).To(prints(`"state": "Up"`, "No manager looks after these namespaces", ": "+first.Namespace))

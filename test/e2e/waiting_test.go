@@ -96,6 +96,8 @@ func TestAPoolWhoseOldTemplateIsPrunedHealsFromTheNewOne(t *testing.T) {
 		e.RolloutPolicy("p", frozen())
 		p.SetImage("second")
 		e.Eventually(p.Admitted).Should(says("False InFreeze"))
+		// Under InPlaceUpdates, Cluster API creates no new MachineSet without the old template, with or without us.
+		e.Eventually(p.Sets).Should(HaveLen(2))
 		e.Delete(cloud.Machine.Template().New(e.Namespace, "default"))
 		e.Delete(p.Machine(p.Names()[0]))
 		e.Eventually(p.Images).Should(Equal([]string{"default", "second"}))
