@@ -9,6 +9,8 @@ const (
 	EnforcedSpec = "spec"
 	// RollingAnnotation on a MachineSet says that its pool has a rollout, so that a rise in its replicas may be a step of a rollout.
 	RollingAnnotation = Group + "/rolling"
+	// KeptForAnnotation on a MachineDeployment names the younger pool that waits for the control plane, and so keeps it from being deleted.
+	KeptForAnnotation = Group + "/kept-for"
 	// AdmittedAnnotation is the generation from which our webhook last admitted such a write. It is therefore good for that one write.
 	AdmittedAnnotation = Group + "/admitted"
 )

@@ -142,3 +142,45 @@ spec:
   paramRef:
     selector: {}
     parameterNotFoundAction: Allow
+---
+# Keeps a renamed pool until its successor can have a Machine. It too refuses while a manager answers, and reads the Cluster, so that
+# no teardown depends on the manager. Our webhook refuses a deletion that comes before the annotation.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: keep-renamed-pools
+  labels: {preflight.cluster.x-k8s.io/for-outages: "true"}
+spec:
+  failurePolicy: Ignore
+  paramKind: {apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster}
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [cluster.x-k8s.io], apiVersions: [v1beta2], resources: [machinedeployments], operations: [DELETE]}
+  matchConditions:
+  - name: marked
+    expression: >-
+      'preflight.cluster.x-k8s.io/kept-for' in oldObject.metadata.?annotations.orValue({}) &&
+      oldObject.spec.?replicas.orValue(0) > 0 && !has(oldObject.metadata.deletionTimestamp)
+  - name: of-a-cluster-that-stays
+    expression: >-
+      params.metadata.name == oldObject.spec.clusterName && !has(params.metadata.deletionTimestamp) && !params.?spec.?paused.orValue(false)
+  validations:
+  - expression: >-
+      ['preflight.cluster.x-k8s.io/force-delete', 'clusterctl.cluster.x-k8s.io/delete-for-move'].exists(key, key in oldObject.metadata.annotations)
+    reason: Forbidden
+    messageExpression: >-
+      'MachineDeployment ' + oldObject.metadata.name + ' is kept, as the younger pool ' + oldObject.metadata.annotations['preflight.cluster.x-k8s.io/kept-for'] +
+      ' can have no Machine until the control plane has had its turn; delete it again then. To delete it now, first run: kubectl -n ' +
+      oldObject.metadata.namespace + ' annotate machinedeployment ' + oldObject.metadata.name + ' preflight.cluster.x-k8s.io/force-delete=true'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: keep-renamed-pools
+  labels: {preflight.cluster.x-k8s.io/for-outages: "true"}
+spec:
+  policyName: keep-renamed-pools
+  validationActions: [Deny]
+  paramRef:
+    selector: {}
+    parameterNotFoundAction: Allow

@@ -72,6 +72,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, c *view.Cluster, outcome *lo
 			_, err := write.Patch(ctx, r.Writer, md, func(md *clusterv1.MachineDeployment) {
 				owned.SetEnforced(md, hold.FailsClosed(pool))
 				hold.KeepRevision(pool, md)
+				hold.NoteSuccessor(pool, md)
 			})
 			errs = append(errs, err)
 		}

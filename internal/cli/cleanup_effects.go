@@ -38,6 +38,7 @@ func effectsOfErasing(obj metav1.Object) (effects []string) {
 		note(waitsAt(v1alpha1.PreUpgrade), "its rollout to "+o.Spec.Template.Spec.Version+" begins, without its PreUpgrade hooks")
 		note(waitsAt(v1alpha1.PostUpgrade), "its PostUpgrade hooks never run")
 		note(conditions.IsFalse(o, v1alpha1.RolloutAdmittedCondition) && !ptr.Deref(o.Spec.Paused, false), "it replaces its Machines, without waiting for its turn")
+		note(has(v1alpha1.KeptForAnnotation), "it can be deleted, although its successor has no Machine")
 		note(conditions.IsTrue(o, v1alpha1.RemediationWaitingCondition), "its unhealthy Machines are deleted")
 	case *clusterv1.MachineSet:
 		missing := ptr.Deref(o.Spec.Replicas, 0) - ptr.Deref(o.Status.Replicas, 0)

@@ -70,6 +70,7 @@ var All = []Item{
 	{several, Annotation, v1alpha1.EnforcedAnnotation, "MachineDeployment, Cluster, control plane", "its rollouts or upgrades [wait while the manager is down](failures.md#while-the-manager-is-down)"},
 	{several, Annotation, v1alpha1.AdmittedAnnotation, "MachineSet, Cluster, control plane", "the generation from which our webhook last admitted such a write"},
 	{either, Annotation, v1alpha1.RollingAnnotation, "MachineSet", "`true` while its pool has a rollout, or while it is an old one"},
+	{either, Annotation, v1alpha1.KeptForAnnotation, "MachineDeployment", "while [its deletion is refused](rollouts.md#while-a-pool-waits), the younger pool that waits for the control plane"},
 	{either, Condition, v1alpha1.CannotHealCondition, "MachineDeployment", "only while its rollout waits and it [could not replace a Machine](rollouts.md#while-a-pool-waits). True: `MachinesDoNotComeUp`, `NoUsableTemplate`"},
 	{holds, Condition, v1alpha1.PreflightChecksPassedCondition, pools + ", MachinePool", "True: `Passed`, `PassedWithWarnings`, `Overridden`. False: `PreflightCheckFailed`"},
 	{holds, Condition, v1alpha1.MachinesCreatedCondition, pools, "True: `Created`. False: `PreflightCheckFailed`, `Creating`, `CreationDisabled` (by the pool's owner)"},

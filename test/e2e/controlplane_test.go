@@ -324,3 +324,33 @@ func TestWhatV030LeftWaitingStaysSoUntilItsTurn(t *testing.T) {
 		})
 	}
 }
+
+func TestARenamedPoolOutlastsAnOutageUntilItsSuccessorCanHaveAMachine(t *testing.T) {
+	rolloutTest(t, func(e *env) {
+		c, doomed := e.Cluster("a", v131), e.Cluster("b", v131)
+		blue, forced, ofDoomed := c.Pool("blue", v131, 1).Settle(1, v131), c.Pool("forced", v131, 1).Settle(1, v131), doomed.Pool("b-blue", v131, 1).Settle(1, v131)
+		policy := e.RolloutPolicy("p", frozen())
+		e.governed(c, doomed)
+		c.SetVersion(v132)
+		doomed.SetVersion(v132)
+		green := c.Pool("green", v132, 1)
+		doomed.Pool("b-green", v132, 1)
+		kept := MatchError(mentions("is kept, as the younger", "green", v1alpha1.ForceDeleteAnnotation))
+		e.Expect(e.Client.Delete(e.Ctx, blue.MD)).To(kept)
+		for _, p := range []*drive.Pool{blue, forced, ofDoomed} {
+			e.Eventually(e.Annotations(p.MD)).Should(HaveKey(v1alpha1.KeptForAnnotation))
+		}
+
+		e.Must(e.manager.Kill())
+		e.Expect(e.Client.Delete(e.Ctx, blue.MD)).To(kept)
+		e.Annotate(forced.MD, v1alpha1.ForceDeleteAnnotation, "true")
+		e.Delete(forced.MD)
+		e.Delete(doomed.Object)
+		e.Eventually(e.Gone(ofDoomed.MD)).Should(BeTrue(), "no teardown depends on the manager")
+
+		e.Must(e.manager.Start(e.Ctx))
+		drive.Edit(e.Env, policy, func(p *v1alpha1.RolloutPolicy) { p.Spec.Freezes = nil })
+		green.Settle(1, v132)
+		e.Eventually(func() error { return e.Client.Delete(e.Ctx, blue.MD) }).Should(Succeed())
+	})
+}
