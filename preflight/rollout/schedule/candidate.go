@@ -23,6 +23,8 @@ type candidate struct {
 	// halt is the failure that stops it, haltedValues what that stops, and stop a person's.
 	halt, stop   *halt.Halt
 	haltedValues []v1alpha1.FieldValue
+	// halts has what stops it under each of its policies.
+	halts []*halt.Halt
 	// failed says that its own Machines or hooks have failed with what it wants.
 	failed bool
 	// stuck is set if the earlier stages can never let it go as they are. It then holds nobody up.

@@ -213,11 +213,12 @@ func (c *candidate) findHalts() {
 		if found != nil && (c.halt == nil || found.IsOf(in.Subject)) {
 			c.halt = found
 		}
+		c.halts = append(c.halts, found)
 		in.Under.HaltedValues, c.haltedValues = values, append(c.haltedValues, values...)
 
 		stop := in.policy.halts.Stop(in.Subject)
 		if in.Under.Stop = (v1alpha1.Time{}); stop != nil && c.needsTurn && len(c.Unpassed()) > 0 {
-			c.stop, in.Under.Stop = stop, v1alpha1.At(stop.Time.Time)
+			c.stop, c.halts, in.Under.Stop = stop, append(c.halts, stop), v1alpha1.At(stop.Time.Time)
 		}
 	}
 	c.failed = c.halt != nil && (c.failed || c.halt.IsOf(c.subject()))
@@ -271,6 +272,10 @@ func (c *candidate) waitForHalt() *wait {
 	} else if h.Run > 0 {
 		cause = "is halted"
 	}
-	return waitf(v1alpha1.HaltedReason, "Its change of %s %s. Revert or fix that here too. To let it go on as it is: %s",
-		revision.Describe(c.haltedValues), cause, halt.ResumeCommand(h.At.Policy.Namespace))
+	advice := "Revert or fix that here too"
+	if c.KeepsVersion && slices.ContainsFunc(c.haltedValues, func(v v1alpha1.FieldValue) bool { return v.Field == revision.Version }) {
+		advice = c.WayOut
+	}
+	return waitf(v1alpha1.HaltedReason, "Its change of %s %s. %s. To let it go on as it is: %s",
+		revision.Describe(c.haltedValues), cause, advice, halt.ResumeCommand(h.At.Policy.Namespace))
 }

@@ -192,7 +192,7 @@ func (p *policy) standing() *Standing {
 		} else if c.wait.needs == p {
 			attend(Attention{c.reason, c.wait.stage, c.cluster.Key})
 		}
-		for _, h := range [...]*halt.Halt{c.halt, c.stop} {
+		for _, h := range c.halts {
 			if h == nil || h.At.Policy != p.RolloutPolicy || c.reason != v1alpha1.HaltedReason {
 				continue
 			}

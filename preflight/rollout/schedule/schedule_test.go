@@ -275,3 +275,13 @@ func TestAMemberThatSettlesAsksNobodyYetAndKeepsNoOtherFromItsPlace(t *testing.T
 	f.after(0)
 	g.Expect(f.after(30 * time.Second)).To(Equal(reasons{"a1": "WaitingForClusters", "b1": "Rolling"}))
 }
+
+func TestEachPolicyOfAMemberThatFailsReportsItsOwnHalt(t *testing.T) {
+	g, f := NewWithT(t), newFleet(v1alpha1.RolloutPolicySpec{}, v1alpha1.RolloutPolicySpec{})
+	p := f.pool(f.cluster("a", 0, 0), "w", 0, 0)
+	f.after(0)
+	f.now = f.now.Add(time.Minute)
+	f.fail(p, "m1", "m2", "m3")
+	g.Expect(f.after(0)).To(Equal(reasons{"w": "Halted"}))
+	g.Expect([]string{f.status(0).Halt, f.status(1).Halt}).To(HaveEach(ContainSubstring("ns/w is halted")))
+}
