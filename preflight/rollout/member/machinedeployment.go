@@ -25,7 +25,10 @@ func OfPool(pool *observe.Pool) *Member {
 	m.Stale = pool.MayBeStale() && !m.Paused || m.Managed && m.Outdated && (pool.Twin() != nil || pool.Staged().MissingTemplate() != "")
 
 	oldest := m.readSets(pool)
-	m.From, m.WayOut = oldest.Origin(), wayOut(pool, oldest.Version())
+	m.From, m.KeepsVersion, m.WayOut = oldest.Origin(), keepsVersion(pool, oldest.Version()), "Revert or fix the change"
+	if m.KeepsVersion {
+		m.WayOut = "Do not revert the version, as the control plane has it already. Fix the rest of the change, and stay at " + pool.Template().Version
+	}
 	if m.Outdated || len(pool.Staged().Machines) == 0 {
 		m.Held, m.AwaitsApproval = holds(pool)
 	}
@@ -97,15 +100,12 @@ func runningIn(set *observe.Set, wanted v1alpha1.Revision) v1alpha1.Revision {
 	return runs
 }
 
-// wayOut advises only what can be done. Neither a control plane nor a topology goes back to an earlier version.
-func wayOut(pool *observe.Pool, from string) string {
+// keepsVersion reports whether a pool cannot go back to the version that it runs. Neither a control plane nor a topology goes back to an earlier one.
+func keepsVersion(pool *observe.Pool, from string) bool {
 	version := pool.Template().Version
 	span, err := pool.Cluster.ControlPlane.Span()
 	moved := err == nil && from != "" && !preflight.Ahead(version, span.Oldest) && preflight.CrossesMinor(from, version)
-	if moved || pool.Managed() && from != "" && from != version {
-		return "Do not revert the version, as the control plane has it already. Fix the rest of the change, and stay at " + version
-	}
-	return "Revert or fix the change"
+	return moved || pool.Managed() && from != "" && from != version
 }
 
 // holds reports what would keep the pool from rolling if its turn came. With holds off, a pool still waits for

@@ -88,8 +88,9 @@ type Member struct {
 	From, To v1alpha1.MachineOrigin
 	// Managed says that a topology writes its template, and AwaitsTopology that this is known to have yet to.
 	Managed, AwaitsTopology bool
-	// WayOut says how to get out of a halt of its change.
-	WayOut string
+	// WayOut says how to get out of a halt of its change. KeepsVersion says that a revert of its version is none.
+	WayOut       string
+	KeepsVersion bool
 
 	// Sets are those that are in use, the oldest first. The one with its template is always there.
 	Sets []Set

@@ -146,6 +146,21 @@ func TestAControlPlanesEditWaitsOutsideIt(t *testing.T) {
 		s.image("a", "cp w")
 		s.rolls("cp w")
 	})
+	play(t, "a topology's pool whose version no pool has passed needs a person, and is not told to revert", "stg:scp stg:s prd+:cp prd+:w", func(s scene) {
+		s.version(patch, "scp cp w")
+		s.pause("w", true)
+		s.rolls("scp cp")
+		s.version(patch, "s")
+		s.image("bad", "s")
+		s.halted("s")
+		s.pause("w", false)
+		s.version("v1.31.2", "scp s cp w")
+		s.image("a", "s")
+		s.rolls("scp s")
+		s.Expect(s.get("w").condition.Message).To(And(ContainSubstring("Do not revert the version"), ContainSubstring("rollout resume")))
+		s.resume()
+		s.rolls("cp w")
+	})
 	play(t, "what an external patch brings takes its turn too, though no input shows it", "stg+:scp prd+:cp", func(s scene) {
 		s.get("scp").want[files], s.get("cp").want[files] = "b", "b"
 		s.waitFor("cp", v1alpha1.AwaitingApprovalReason)
