@@ -185,6 +185,16 @@ func (o *operator) settle() {
 	}
 }
 
+// speaker returns the member that says why one is behind. A pool that has all but a version which its topology has yet to take waits for
+// nothing itself.
+func (m *member) speaker() *member {
+	inTopology := m.want
+	if inTopology[version] = m.cluster.Spec.Topology.Version; m.cluster.class != nil && !slices.ContainsFunc(m.machines, func(x *machine) bool { return x.spec != inTopology }) {
+		return m.cluster.controlPlane
+	}
+	return m
+}
+
 var seeds = flag.Uint64("seeds", 12, "how many fleets to operate")
 
 func TestABusyFleetIsSafeAndLive(t *testing.T) {
@@ -203,7 +213,7 @@ func TestABusyFleetIsSafeAndLive(t *testing.T) {
 			})
 			for _, m := range o.members {
 				if m.behind() {
-					o.Expect(needsSomeone && m.condition.Status == metav1.ConditionFalse).To(BeTrue(), "%s neither ends nor says whom it needs", m.name)
+					o.Expect(needsSomeone && m.speaker().condition.Status == metav1.ConditionFalse).To(BeTrue(), "%s neither ends nor says whom it needs", m.name)
 					o.Expect(o.plan.Policies[client.ObjectKeyFromObject(o.p)].Attention).NotTo(BeEmpty())
 				}
 			}
@@ -213,12 +223,16 @@ func TestABusyFleetIsSafeAndLive(t *testing.T) {
 				o.commit(field, false, false, o.members)
 			}
 			o.settle()
-			// But a topology takes no version until its pools have the last, which the earlier stages' pools may have skipped.
+			// But a topology takes no version until its pools have the last, which the earlier stages' pools may have skipped, or failed with.
 			for range o.clusters {
 				if slices.ContainsFunc(o.pools(), func(m *member) bool {
-					return m.condition.Reason == v1alpha1.UntriedReason && m.cluster.class != nil && m.cluster.controlPlane.condition.Reason == v1alpha1.HeldReason
+					haltedByVersion := m.condition.Reason == v1alpha1.HaltedReason && strings.HasPrefix(m.condition.Message, "Its change of `version` is like")
+					return (m.condition.Reason == v1alpha1.UntriedReason || haltedByVersion) && m.cluster.class != nil && m.cluster.controlPlane.condition.Reason == v1alpha1.HeldReason
 				}) {
-					o.resume()
+					// The command resumes every policy of its namespace.
+					for _, p := range o.policies {
+						o.decide(p, v1alpha1.ResumeAction, "")
+					}
 					o.settle()
 				}
 			}
