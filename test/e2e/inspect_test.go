@@ -109,11 +109,11 @@ func TestAPoolBeginsOnceItsClosedBudgetIsExcused(t *testing.T) {
 	e.Eventually(p.Images).Should(ContainElement("second"))
 }
 
-// passesAgain waits for a pass of a pool's repeating hook that begins after now.
-func (e *env) passesAgain(p *drive.Pool, hook string) {
+// passesAgain waits for the next pass of the repeating hook "workloads".
+func (e *env) passesAgain(p *drive.Pool) {
 	now := time.Now()
 	e.EventuallyWithOffset(1, func() time.Time {
-		return cmp.Or(observe.Runs(drive.Read(e.Env, p.MD)).Find(v1alpha1.PostUpgrade, hook), &preflight.Run{}).Passed
+		return cmp.Or(observe.Runs(drive.Read(e.Env, p.MD)).Find(v1alpha1.PostUpgrade, "workloads"), &preflight.Run{}).Passed
 	}).Should(BeTemporally(">", now))
 }
 
@@ -135,11 +135,11 @@ func TestAWorkloadThatDoesNotComeBackHaltsInStagingAndOneThatWasBrokenBeforeDoes
 
 	production.SetImage("second")
 	staging.SetImage("second")
-	e.passesAgain(staging, "workloads")
+	e.passesAgain(staging)
 	w.App("new", "node", 1, 0)
 	e.Expect(w.Kubectl("scale", "deployment", scaled.Name, "--replicas=3")).To(prints())
 	w.Delete(deleted)
-	e.passesAgain(staging, "workloads")
+	e.passesAgain(staging)
 	e.Expect(staging.Admitted()).To(says("True Soaking"))
 
 	w.SetAppReady(shop, 1)
@@ -181,11 +181,11 @@ func TestAnAutoscaledWorkloadFailsOnlyByItsPodsOnThePool(t *testing.T) {
 	shop := w.App("shop", "", 1, 1)
 	e.Hook("workloads", v1alpha1.PostUpgrade, inspects(v1alpha1.WorkloadsInspection))
 	p.SetImage("second")
-	e.passesAgain(p, "workloads")
+	e.passesAgain(p)
 
 	e.Expect(w.Kubectl("scale", "deployment", shop.Name, "--replicas=2")).To(prints())
 	e.Eventually(func() []corev1.Pod { return w.Pods(shop.Name) }).Should(HaveLen(2))
-	e.passesAgain(p, "workloads")
+	e.passesAgain(p)
 	for _, pod := range w.Pods(shop.Name) {
 		target := corev1.ObjectReference{Kind: "Node", Name: e.Node(p.Names()[0]).Name}
 		w.Must(w.Client.SubResource("binding").Create(w.Ctx, &pod, &corev1.Binding{ObjectMeta: w.Meta(pod.Name), Target: target}))
