@@ -67,6 +67,7 @@ func TestAnOutageOnlyDelaysRolloutsAndUpgrades(t *testing.T) {
 		names := func() []string { return slices.Concat(waiting.Names(), fresh.Names()) }
 		waiting.SetImage("second")
 		e.Eventually(waiting.Admitted).Should(says("False InFreeze"))
+		e.Eventually(waiting.Sets).Should(HaveLen(2))
 		for _, obj := range []client.Object{c.ControlPlane, fresh.Set(v131), steady.Settle(1, v131).Set(v131), gone.Settle(1, v131).Set(v131)} {
 			e.Eventually(e.Annotations(obj)).Should(HaveKey(v1alpha1.EnforcedAnnotation))
 		}
