@@ -44,6 +44,14 @@ func (e *env) allowInspection(cluster string, w *drive.Env) *corev1.Secret {
 	return secret
 }
 
+// ownWorkloadCluster starts one that no other test uses, since Workloads looks at the whole cluster.
+func (e *env) ownWorkloadCluster(namespace string) *drive.Env {
+	server, err := sandbox.StartWorkload(e.Ctx)
+	e.Must(err)
+	e.t.Cleanup(func() { e.Must(server.Stop()) })
+	return drive.New(e.Ctx, e.Gomega, server, namespace)
+}
+
 func inspects(checks ...v1alpha1.Inspection) drive.HookOption {
 	return func(spec *v1alpha1.MachineHookSpec) {
 		spec.Changes, spec.RepeatSeconds, spec.Inspect = v1alpha1.AnyChange, 2, &v1alpha1.Inspect{Checks: checks, GraceSeconds: 2, KubeconfigSuffix: "inspector"}
@@ -119,11 +127,7 @@ func (e *env) passesAgain(p *drive.Pool) {
 
 func TestAWorkloadThatDoesNotComeBackHaltsInStagingAndOneThatWasBrokenBeforeDoesNot(t *testing.T) {
 	e := start(t, sandbox.AllGates)
-	// Workloads looks at the whole cluster, so this has its own.
-	server, err := sandbox.StartWorkload(e.Ctx)
-	e.Must(err)
-	t.Cleanup(func() { e.Must(server.Stop()) })
-	w := drive.New(e.Ctx, e.Gomega, server, "shop")
+	w := e.ownWorkloadCluster("shop")
 	c := e.ManagedCluster("staging", v131)
 	e.Label(c.Object, drive.StageLabel, "staging")
 	staging, production := c.Pool("staging", v131, 1).Settle(1, v131), e.ManagedCluster("production", v131).Pool("production", v131, 1).Settle(1, v131)
@@ -171,10 +175,7 @@ func TestAWorkloadThatDoesNotComeBackHaltsInStagingAndOneThatWasBrokenBeforeDoes
 func TestAnAutoscaledWorkloadFailsOnlyByItsPodsOnThePool(t *testing.T) {
 	long(t)
 	e := start(t, sandbox.AllGates)
-	server, err := sandbox.StartWorkload(e.Ctx)
-	e.Must(err)
-	t.Cleanup(func() { e.Must(server.Stop()) })
-	w, p := drive.New(e.Ctx, e.Gomega, server, "shop"), e.ManagedCluster("a", v131).Pool("w", v131, 1).Settle(1, v131)
+	w, p := e.ownWorkloadCluster("shop"), e.ManagedCluster("a", v131).Pool("w", v131, 1).Settle(1, v131)
 	e.allowInspection("a", w)
 	e.RolloutPolicy("p", v1alpha1.RolloutPolicySpec{PoolStages: []v1alpha1.Stage{{Name: "all", SoakSeconds: 3600}}})
 	// Its Pods wait for a Node, as they have no scheduler.

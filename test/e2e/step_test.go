@@ -21,10 +21,7 @@ import (
 func TestAnImageThatBreaksADaemonSetCostsOneOfTwentyMachines(t *testing.T) {
 	long(t)
 	e := start(t, sandbox.AllGates)
-	server, err := sandbox.StartWorkload(e.Ctx)
-	e.Must(err)
-	t.Cleanup(func() { e.Must(server.Stop()) })
-	w, c := drive.New(e.Ctx, e.Gomega, server, "system"), e.ManagedCluster("staging", v131)
+	w, c := e.ownWorkloadCluster("system"), e.ManagedCluster("staging", v131)
 	p := c.Pool("staging-canary", v131, 20, drive.Rolling(5, 5)).Settle(20, v131)
 	e.ManagedCluster("production", v131).Pool("production-canary", v131, 0)
 	e.runBlock(e.blocks("docs/staged-upgrade.md")[0])
